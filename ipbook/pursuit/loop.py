@@ -58,19 +58,19 @@ class Asker:
             masks[-1][atoms] = False
         states = self.model.update([parent.state for parent in parents], reveals)
         posteriors, queries, bits = self._consult(states, masks)
-        nodes = []
-        for i, (parent, answer) in enumerate(zip(parents, answers, strict=True)):
+        asked, nodes = np.array([parent.query for parent in parents])[:, None], []
+        padded = np.full((len(parents), 1, self.layout.reveals.shape[1]), -1, dtype=np.int32)
+        for i, (parent, query) in enumerate(zip(parents, queries.tolist(), strict=True)):
             past = parent.trace
-            padded = np.full((1, past.answers.shape[1]), -1, dtype=np.int32)
-            padded[0, : len(answer)] = answer
+            padded[i, 0, : len(answers[i])] = answers[i]
             trace = Trace(
-                np.append(past.queries, parent.query),
-                np.concatenate([past.answers, padded]),
+                np.concatenate([past.queries, asked[i]]),
+                np.concatenate([past.answers, padded[i]]),
                 np.concatenate([past.posteriors, posteriors[i : i + 1]]),
-                np.append(past.information, bits[i]),
-                bool(queries[i] < 0),
+                np.concatenate([past.information, bits[i : i + 1]]),
+                query < 0,
             )
-            nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, int(queries[i])))
+            nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, query))
         return nodes
 
     def _consult(self, states: list[Any], unseen: list[Array]) -> tuple[Array, Array, Array]:
@@ -105,6 +105,9 @@ class Asker:
                     if self.finished(node.trace):
                         traces.update(dict.fromkeys(inputs.tolist(), node.trace))
                         bar.update(len(inputs))
+                    elif len(inputs) == 1:  # as at most nodes
+                        answer = atoms[inputs[0]][self.layout.atoms_of(node.query)]
+                        branches.append((node, answer, inputs))
                     else:
                         answers = atoms[inputs[:, None], self.layout.atoms_of(node.query)]
                         branches += [(node, a, inputs[rows]) for a, rows in _distinct(answers)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -58,8 +59,11 @@ class Layout:
 
     def atoms_of(self, query: int) -> Array:
         """The atoms that one query reveals."""
-        row = self.reveals[query]
-        return row[row >= 0]
+        return self._atoms[query]
+
+    @cached_property
+    def _atoms(self) -> list[Array]:
+        return [row[row >= 0] for row in self.reveals]
 
 
 class FittedQueries(Protocol):

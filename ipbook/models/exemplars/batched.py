@@ -88,7 +88,9 @@ class Batched:
         added = [Swarm(total.clone(), each, drawn, share) for total, each, drawn, share in parts]
         return added, torch.cat([sums, misfits], dim=2).cpu().numpy()
 
-    def choose(self, beliefs: Sequence[Belief], allowed: Array) -> tuple[Array, Array]:
+    def choose(
+        self, beliefs: Sequence[Belief], allowed: Array, measured: bool
+    ) -> tuple[Array, Array]:
         particles = pad_sequence([belief.swarm.particles for belief in beliefs], batch_first=True)
         weights = pad_sequence([belief.swarm.weights for belief in beliefs], batch_first=True)
         shares, labels = self._within(particles, weights), self.labels[particles]
@@ -123,6 +125,8 @@ class Batched:
         near_best = worth >= worth.amax(dim=1, keepdim=True) - engine.CLOSE
         best = near_best.byte().argmax(dim=1, keepdim=True)
         chosen = queries.gather(1, best)[:, 0].cpu().numpy()
+        if not measured:
+            return chosen, np.zeros(len(chosen))
         new = [
             row[mask[row]] for row, mask in zip(self.layout.reveals[chosen], unseen, strict=True)
         ]

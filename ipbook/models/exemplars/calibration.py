@@ -181,7 +181,7 @@ def _next_masks(model: FittedExemplars, states: list[Belief]) -> list[Array]:
     reveals = model.layout.reveals
     # The extra last atom is where the -1 padding of `reveals` points.
     unseen = np.pad([state.values < 0 for state in states], ((0, 0), (0, 1)))
-    queries, _ = model.choose(states, np.asarray(unseen[:, reveals.T].any(axis=1)))
+    queries, _ = model.choose(states, np.asarray(unseen[:, reveals.T].any(axis=1)), measured=False)
     masks = np.zeros_like(unseen)
     np.put_along_axis(masks, reveals[queries], True, axis=1)
     return list(masks[:, :-1])

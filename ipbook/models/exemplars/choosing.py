@@ -14,6 +14,8 @@ from ipbook.models.exemplars.engine import (
 )
 from ipbook.models.exemplars.kernels import compiled
 
+LOWEST = -(2**31)
+
 
 @compiled
 def panel(weights: Array, edges: Array) -> tuple[Array, Array, Array]:
@@ -36,17 +38,20 @@ def panel(weights: Array, edges: Array) -> tuple[Array, Array, Array]:
 def atom_gains(means: Array, bits: int, masses: Array, unseen: Array) -> Array:
     """How far the bits of each unseen atom, singly, separate the classes (Gini's measure)."""
     on, chi = np.zeros(means.shape[1]), np.zeros(means.shape[1])
-    for label in range(len(masses)):
+    present = np.flatnonzero(masses)
+    for label in present:
         for i in range(len(on)):
             on[i] += masses[label] * means[label, i]
-    for label in range(len(masses)):
+    for label in present:
         share = masses[label] ** 2 / (masses[label] + 0.01)
         for i in range(len(on)):
             chi[i] += share * (means[label, i] - on[i]) ** 2
+    for i in range(len(on)):
+        chi[i] /= on[i] * (1 - on[i]) + 0.01
     gains = np.zeros(len(unseen))
     for atom in range(len(unseen)):
         for i in range(atom * bits, (atom + unseen[atom]) * bits):
-            gains[atom] += chi[i] / (on[i] * (1 - on[i]) + 0.01)
+            gains[atom] += chi[np.uint64(i)]
     return gains
 
 
@@ -57,27 +62,30 @@ def promises(gains: Array, reveals: Array, costs: Array) -> Array:
     for query in range(len(reveals)):
         total = 0.0
         for k in range(reveals.shape[1]):
-            total += gains[reveals[query, k]] if reveals[query, k] >= 0 else 0.0
+            total += gains[np.uint64(reveals[query, k])] if reveals[query, k] >= 0 else 0.0
         totals[query] = total / costs[query]
     return totals
 
 
 @compiled
 def leaders(worth: Array, allowed: Array, size: int) -> Array:
-    """Where the `size` greatest allowed values are, in rising order of place."""
-    places, values, n = np.empty(size + 1, np.int64), np.empty(size + 1), 0
+    """Where the `size` greatest allowed values are, in order. Ties go to the first."""
+    keys = np.empty(len(worth), np.int32)  # whole numbers in the order of the values
     for i in range(len(worth)):
-        if allowed[i]:
-            value, rank = np.float32(worth[i]), n
-            while rank and values[rank - 1] < value:
-                places[rank], values[rank] = places[rank - 1], values[rank - 1]
-                rank -= 1
-            places[rank], values[rank] = i, value
-            n = min(n + 1, size)
-    chosen = np.zeros(len(worth), np.bool_)
-    for rank in range(n):
-        chosen[places[rank]] = True
-    return np.flatnonzero(chosen)
+        key = np.float32(worth[i]).view(np.int32)
+        keys[i] = (key if key >= 0 else LOWEST - key) if allowed[i] else LOWEST
+    bar, spare = LOWEST + 1, size  # the highest that `size` keys reach, and the room left at it
+    for bit in range(31, -1, -1):
+        trial, count = np.int32(min(bar + (1 << bit), -LOWEST - 1)), np.int32(0)
+        for i in range(len(keys)):
+            count = np.int32(count + (keys[i] >= trial))
+        bar, spare = (trial, spare) if count >= size else (bar, size - count)
+    places, n = np.empty(len(keys), np.int64), 0
+    for i in range(len(keys)):
+        tied = keys[i] == bar and spare > 0
+        places[n], spare = i, spare - tied
+        n += (keys[i] > bar) | tied
+    return places[:n]
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The engine for the CPU: compiled loops, one history to a thread."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from math import prod
 from typing import NamedTuple
@@ -54,11 +54,14 @@ class Compiled:
         added, sums = zip(*in_threads(self._add, swarms, steps, repeat(scale)), strict=True)
         return list(added), np.stack(sums)
 
-    def choose(self, beliefs: Sequence[Belief], allowed: Array) -> tuple[Array, Array]:
+    def choose(
+        self, beliefs: Sequence[Belief], allowed: Array, measured: bool
+    ) -> tuple[Array, Array]:
         masses = np.array([b.posterior * (b.swarm.edges[1:] > b.swarm.edges[:-1]) for b in beliefs])
         masses /= masses.sum(axis=1, keepdims=True)
         unseen = np.array([belief.values for belief in beliefs]) < 0
-        choose = self._choose_atom if self.layout.reveals.shape[1] == 1 else self._choose
+        single = self.layout.reveals.shape[1] == 1
+        choose = self._choose_atom if single else partial(self._choose, measured=measured)
         queries, bits = zip(*in_threads(choose, beliefs, masses, unseen, allowed), strict=True)
         return np.array(queries), np.array(bits)
 
@@ -69,7 +72,7 @@ class Compiled:
         shortlists = (firsts + np.arange(copies)).astype(np.uint32).reshape(len(steps), -1)
 
         def sums(members: Array, step: Step) -> Array:
-            total = weighing.whole_surprise(self.surprise, step.rows, usual, base, members)
+            total = weighing.whole_surprise(self.surprise, step.rows, usual, base, members, copies)
             starts = members.searchsorted(self.bank.starts)
             return self._believe(total, 0, total, 1, starts, members, step, scale)[1]
 
@@ -123,12 +126,14 @@ class Compiled:
         return queries[best], bits[best]
 
     def _choose(
-        self, belief: Belief, masses: Array, unseen: Array, allowed: Array
+        self, belief: Belief, masses: Array, unseen: Array, allowed: Array, measured: bool
     ) -> tuple[int, float]:
         *_, particles, edges, weights, words = belief.swarm
         swarm = words, self.bank.bits, weights, edges, masses
         queries = belief.candidates, self.layout.reveals, self.radix, self.n_codes, self.costs
         query, weights = pick(*swarm, unseen, allowed, *queries)
+        if not measured:
+            return query, 0.0
         atoms = self.layout.atoms_of(query)
         atoms = atoms[unseen[atoms]]
         sizes, rows = self.layout.n_values[atoms], self.bank.first_row[atoms]

@@ -106,8 +106,10 @@ class Engine(Protocol):
         class's total weight into its probability, up to a factor.
         """
 
-    def choose(self, beliefs: Sequence[Belief], allowed: Array) -> tuple[Array, Array]:
-        """Each belief's next query, and its information in bits."""
+    def choose(
+        self, beliefs: Sequence[Belief], allowed: Array, measured: bool
+    ) -> tuple[Array, Array]:
+        """Each belief's next query, and its information in bits if that is to be `measured`."""
 
     def add_within(self, families: Tensor, steps: Sequence[Step], scale: Array) -> Array:
         """The sums for whole pictures, each compared only with the copies in its families."""

@@ -96,13 +96,15 @@ class FittedExemplars:
     def posterior(self, states: Sequence[Belief]) -> Array:
         return np.array([state.posterior for state in states])
 
-    def choose(self, states: Sequence[Belief], allowed: Array) -> tuple[Array, Array]:
+    def choose(
+        self, states: Sequence[Belief], allowed: Array, measured: bool = True
+    ) -> tuple[Array, Array]:
         allowed = allowed.copy()
         for state, mask in zip(states, allowed, strict=True):
             planned = self.openings.get(state.values.tobytes())
             if planned is not None and mask[planned]:
                 mask &= np.arange(len(mask)) == planned
-        return self.engine.choose(states, allowed)
+        return self.engine.choose(states, allowed, measured)
 
     def full_posterior(self, atoms: Array) -> Array:
         n_seen = np.full(len(atoms), self.layout.n_atoms)
@@ -135,9 +137,13 @@ class FittedExemplars:
         shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~self._hidden))
         originals = self._halved(self.sample.atoms[bank.examples[shuffled]])
         norms, families = originals.square().sum(dim=1), self._put(shuffled)
+        columns = originals.T.contiguous()
+        room = norms.new_empty(min(PICTURES_AT_ONCE, len(atoms)), len(norms))  # slow to allocate
         for first in range(0, len(atoms), PICTURES_AT_ONCE):
             some = atoms[first : first + PICTURES_AT_ONCE].astype(np.int16)
-            distances = torch.addmm(norms, self._halved(some), originals.T, alpha=-2)
+            distances = torch.addmm(
+                norms, self._halved(some), columns, alpha=-2, out=room[: len(some)]
+            )
             nearest = distances.topk(min(SHORTLIST, len(shuffled)), largest=False).indices
             steps = [Step(bank.first_row + row, row, *wanted) for row in some]
             sums = self.engine.add_within(families[nearest], steps, scale)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ipbook.arrays import Array
+from ipbook.models.exemplars import lanes
 from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.kernels import compiled
 
@@ -17,9 +18,12 @@ def value_chances(surprise: Array, first_rows: Array, sizes: Array, particles: A
     chances = np.zeros((len(sizes), sizes.max(), len(particles)), np.float32)
     for k in range(len(sizes)):
         total = np.zeros(len(particles), np.float32)
+        next_atom = first_rows[min(k + 1, len(sizes) - 1)]
         for value in range(sizes[k]):
             row, out = surprise[first_rows[k] + value], chances[k, value]
+            following = first_rows[k] + value + 1 if value + 1 < sizes[k] else next_atom
             for i in range(len(particles)):
+                lanes.prefetch(surprise, following * surprise.shape[1] + particles[i])
                 out[i] = CHANCE[row[particles[i]]]
             for i in range(len(out)):
                 total[i] += out[i]
@@ -107,7 +111,8 @@ def divergence(joint: Array, masses: Array) -> float:
     for label in range(len(joint)):
         for a in range(len(chances)):
             if joint[label, a] > RARE:
-                nats += joint[label, a] * np.log(joint[label, a] / (chances[a] * masses[label]))
+                ratio = np.float32(joint[label, a] / (chances[a] * masses[label]))
+                nats += joint[label, a] * np.log(ratio)
     return max(nats / np.log(2), 0.0)
 
 

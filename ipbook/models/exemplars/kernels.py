@@ -8,6 +8,7 @@ import torch
 from numba import njit
 
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+inlined = njit(inline="always", fastmath=True, error_model="numpy")  # for what passes lanes about
 
 
 def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:

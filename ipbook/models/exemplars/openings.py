@@ -5,7 +5,7 @@ exemplars and much time, so it is done once, on the CPU, for the few histories t
 share exactly. Those are the histories that most inputs pass through.
 """
 
-from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ipbook.arrays import Array
 from ipbook.models.exemplars import choosing, tilting
 from ipbook.models.exemplars.bank import Bank
 from ipbook.models.exemplars.engine import FEW_CANDIDATES, answer_codes
-from ipbook.models.exemplars.kernels import in_threads
+from ipbook.models.exemplars.kernels import compiled, in_threads
 from ipbook.models.protocol import Sample
 
 COMMON = 1000  # training examples' worth of exemplars must share a history
@@ -58,50 +58,100 @@ class Planner:
         queries = np.flatnonzero(np.append(unseen, False)[self.layout.reveals].any(axis=1))
         if len(queries) < 2:
             return None
-        gains = self._gains(rows, unseen, queries)
+        # A copy of the judges' values is small enough for the cache.
+        packed, starts = self.packed[rows], rows.searchsorted(self.bank.starts)
+        everyone, layout = np.arange(len(rows), dtype=np.uint32), self.layout
+        judges = packed, self.bank.bits, starts, self.shares
+        asking = layout.reveals, self.radix, self.n_codes
+        gains = _gains(everyone, queries, unseen, *judges, *asking)
         tried = np.argsort(-gains, kind="stable")[:TRIED]
-        if sum(map(len, self.split(rows, queries[tried[0]]))) < COVERED * len(rows):
+        if len(self._grouped(packed, everyone, queries[tried[0]])[0]) < COVERED * len(rows):
             return None
-        later = in_threads(self._next_gain, repeat(rows), repeat(unseen), queries[tried])
+
+        def next_gain(query: int) -> float:
+            left = unseen.copy()
+            left[layout.atoms_of(query)] = False
+            return _next_gain(*self._grouped(packed, everyone, query), left, *judges, *asking)
+
+        later = in_threads(next_gain, queries[tried])
         return int(queries[tried[np.argmax(gains[tried] + later)]])
 
-    def values(self, rows: Array, atoms: Array) -> Array:
-        """What these exemplars hold at these atoms."""
+    def values(self, row: int, atoms: Array) -> Array:
+        """What this exemplar holds at these atoms."""
         bits = self.bank.bits
-        return (self.packed[rows, atoms * bits // 32] >> atoms * bits % 32) & (2**bits - 1)
+        return (self.packed[row, atoms * bits // 32] >> atoms * bits % 32) & (2**bits - 1)
 
     def split(self, rows: Array, query: int) -> list[Array]:
         """The rows that give each answer, unless they are few."""
-        codes = np.zeros(len(rows), np.int64)
-        for atom in self.layout.atoms_of(query):
-            codes = codes * 257 + self.values(rows, atom)  # it may wrap round: a hash
+        kept, ends = self._grouped(self.packed, rows, query)
+        return np.split(kept, ends)[:-1]
+
+    def _grouped(self, packed: Array, rows: Array, query: int) -> tuple[Array, Array]:
+        """`split` as one array, and where each group ends."""
+        codes = _codes(packed, rows, self.layout.atoms_of(query), self.bank.bits)
         order = np.argsort(codes, kind="stable")
-        groups = np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1)
-        return [group for group in groups if len(group) >= FEWEST]
+        sizes = np.diff(np.flatnonzero(np.diff(codes[order])), prepend=-1, append=len(rows) - 1)
+        enough = sizes >= FEWEST
+        return rows[order[enough.repeat(sizes)]], sizes[enough].cumsum()
 
-    def _next_gain(self, rows: Array, unseen: Array, query: int) -> float:
-        unseen = unseen.copy()
-        unseen[self.layout.atoms_of(query)] = False
-        total = sum(
-            self._masses(group).sum() * self._gains(group, unseen).max()
-            for group in self.split(rows, query)
-        )
-        return float(total / self._masses(rows).sum())
 
-    def _masses(self, rows: Array) -> Array:
-        return np.diff(rows.searchsorted(self.bank.starts)) * self.shares
+@compiled
+def _gains(
+    rows: Array,
+    queries: Array,
+    unseen: Array,
+    packed: Array,
+    bits: int,
+    starts: Array,
+    shares: Array,
+    reveals: Array,
+    radix: Array,
+    n_codes: int,
+) -> Array:
+    """Each query's score on these rows, times their share of the weight of all in `packed`.
 
-    def _gains(self, rows: Array, unseen: Array, queries: Array | None = None) -> Array:
-        """The score of each query: by default, of those that pass the screen."""
-        edges, masses = rows.searchsorted(self.bank.starts), self._masses(rows)
-        counts, masses = np.diff(edges), masses / masses.sum()
-        words, within = tilting.gather(self.packed, rows), 1 / counts.repeat(counts)
-        bits, reveals = self.bank.bits, self.layout.reveals
-        if queries is None:
-            means = tilting.bit_means(words, within.astype(np.float32), edges)
-            gains = choosing.atom_gains(means, bits, masses, unseen)
-            promises = choosing.promises(gains, reveals, self.layout.costs)
-            queries = choosing.leaders(promises, reveals[:, 0] >= 0, FEW_CANDIDATES)
-        weights = (within * masses.repeat(counts)).astype(np.float32)
-        codes = unseen, reveals, self.radix, self.n_codes
-        return choosing.score(queries, words, bits, weights, edges, *codes)
+    Given no queries, it scores those that pass the screen.
+    """
+    edges, within = np.zeros(len(starts), np.int64), np.empty(len(rows), np.float32)
+    masses, mass, whole = np.empty(len(shares)), 0.0, 0.0
+    for label in range(len(shares)):
+        first = last = edges[label]
+        while last < len(rows) and rows[last] < starts[label + 1]:
+            last += 1
+        edges[label + 1], masses[label] = last, (last - first) * shares[label]
+        within[first:last] = 1 / max(last - first, 1)
+        mass += masses[label]
+        whole += (starts[label + 1] - starts[label]) * shares[label]
+    for label in range(len(shares)):
+        masses[label] /= mass
+    words = tilting.gather(packed, rows)
+    if len(queries) == 0:
+        gains = choosing.atom_gains(tilting.bit_means(words, within, edges), bits, masses, unseen)
+        promises = choosing.promises(gains, reveals, np.ones(len(reveals)))
+        queries = choosing.leaders(promises, np.ones(len(reveals), np.bool_), FEW_CANDIDATES)
+    weights = choosing.overall(within, edges, masses)
+    scores = choosing.score(queries, words, bits, weights, edges, unseen, reveals, radix, n_codes)
+    for i in range(len(scores)):
+        scores[i] *= mass / whole
+    return scores
+
+
+@compiled
+def _next_gain(rows: Array, ends: Array, *others: Any) -> float:
+    """The best of `_gains` in each group of the rows, added up."""
+    total, start = 0.0, 0
+    for end in ends:
+        total += _gains(rows[start:end], np.empty(0, np.int64), *others).max()
+        start = end
+    return total
+
+
+@compiled
+def _codes(packed: Array, rows: Array, atoms: Array, bits: int) -> Array:
+    """One number for each row's values at the atoms. It may wrap round: a hash."""
+    codes = np.zeros(len(rows), np.int64)
+    for i in range(len(rows)):
+        for k in range(len(atoms)):
+            value = packed[rows[i], np.uint64(atoms[k] * bits >> 5)] >> (atoms[k] * bits & 31)
+            codes[i] = codes[i] * 257 + (value & ((1 << bits) - 1))
+    return codes

@@ -33,10 +33,10 @@ def believe(
     if sharpness == 0:
         sharpness = engine.sharpness_for(weighing.histogram(counted, least), neighbours)
     window, sums = engine.window(sharpness), np.zeros((len(scale), 4))
-    blocks = weighing.weigh(total, least, starts, live, sharpness, window, sums)
+    runs = weighing.weigh(total, least, starts, live, sharpness, window, sums)
     gaps = engine.gaps(sums[:, 0].copy(), scale, size, len(total))
     particles, edges, weights = weighing.draw(
-        total, least, starts, sharpness, window, blocks, gaps, offset, size
+        total, least, starts, live, sharpness, window, runs, gaps, offset, size
     )
     for i in range(len(particles) if len(members) else 0):
         particles[i] = members[particles[i]]

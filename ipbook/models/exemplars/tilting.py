@@ -1,76 +1,80 @@
 """The CPU's compiled loops over the particles' own values: step 3 in `engine.py`."""
 
+from typing import Any
+
 import numpy as np
 
 from ipbook.arrays import Array
+from ipbook.models.exemplars import lanes
 from ipbook.models.exemplars.engine import TILT
-from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.kernels import compiled, inlined
+from ipbook.models.exemplars.lanes import WIDTH
 
-BLOCK = 128
-BITS = (np.arange(16) >> np.arange(4)[:, None] & 1).astype(np.float32)
-ZERO = np.float32(0)
+AHEAD = 12  # particles: how far ahead their values are fetched
+LINE = 16  # words in a line of the cache
+MASKS = (1 << np.arange(WIDTH)).astype(np.int32)  # a word has one bit for each lane
 
 
 @compiled
 def gather(packed: Array, particles: Array) -> Array:
     """The particles' packed values, words × particles."""
     words = np.empty((packed.shape[1], len(particles)), np.int32)
-    for start in range(0, len(particles), BLOCK):
-        some = particles[start : start + BLOCK]
-        for j in range(len(words)):  # one word of many particles: their cache misses overlap
-            out = words[j, start : start + BLOCK]
-            for i in range(len(some)):
-                out[i] = packed[some[i], j]
+    for i in range(len(particles)):
+        later = particles[min(i + AHEAD, len(particles) - 1)] * len(words)
+        for j in range(0, len(words) + LINE - 1, LINE):
+            lanes.prefetch(packed, later + min(j, len(words) - 1))
+        for j in range(len(words)):
+            words[j, i] = packed[particles[i], j]
     return words
+
+
+@inlined
+def _where_set(word: np.int32, values: Any) -> Any:
+    """The value for each bit of the word that is set, and 0 for the others."""
+    masks = lanes.load(MASKS, 0, WIDTH, 0)
+    return lanes.where(masks & word == masks, values, 0)
 
 
 @compiled
 def bit_means(words: Array, weights: Array, edges: Array) -> Array:
     """Each class's weighted mean of each bit of the words: classes × bits."""
-    return _means_of(words, weights, edges, np.full(len(words), -1, np.int32))
-
-
-@compiled
-def _means_of(words: Array, weights: Array, edges: Array, wanted: Array) -> Array:
-    """`bit_means` of the bits set in `wanted`. The others may be left at 0."""
-    means = np.zeros((len(edges) - 1, 32 * len(words)), np.float32)
+    means = np.empty((len(edges) - 1, WIDTH * len(words)), np.float32)
     for label in range(len(means)):
-        first, size = np.uint64(edges[label]), edges[label + 1] - edges[label]
         for j in range(len(words)):
-            used = np.int32(0)
-            for i in range(size if wanted[j] else 0):
-                used = np.int32(used | words[j, first + np.uint64(i)])
-            for shift in range(0, 32, 8):
-                if (used & wanted[j]) >> shift & 255 == 0:
-                    continue
-                a = b = c = d = e = f = g = h = ZERO  # one byte's sums stay in registers
-                for i in range(size):
-                    weight = weights[first + np.uint64(i)]
-                    byte = np.uint32(np.uint32(words[j, first + np.uint64(i)]) >> np.uint32(shift))
-                    a += weight if byte & 1 else ZERO
-                    b += weight if byte & 2 else ZERO
-                    c += weight if byte & 4 else ZERO
-                    d += weight if byte & 8 else ZERO
-                    e += weight if byte & 16 else ZERO
-                    f += weight if byte & 32 else ZERO
-                    g += weight if byte & 64 else ZERO
-                    h += weight if byte & 128 else ZERO
-                for bit, mean in enumerate((a, b, c, d, e, f, g, h)):
-                    means[label, 32 * j + shift + bit] = mean
+            sums = lanes.spread(np.float32(0))
+            for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
+                sums = sums + _where_set(words[j, i], lanes.spread(weights[i]))
+            lanes.store(means, (label * len(words) + j) * WIDTH, sums)
     return means
 
 
 @compiled
-def _misses(
-    means: Array, bits: int, seen: Array, values: Array, top: int, distances: Array
-) -> Array:
-    """Set each class's squared distance from the `seen` atoms' values, which run from 0 to `top`.
+def _only(words: Array, bits: int, atoms: Array) -> Array:
+    """The particles' values at these atoms, packed anew."""
+    kept, k = np.zeros(((len(atoms) * bits + 31) // 32, words.shape[1]), np.int32), 0
+    while k < len(atoms):
+        source, target, width = atoms[k] * bits, k * bits, bits
+        k += 1
+        # Atoms that are neighbours in both words move together.
+        room = 32 - max(source % 32, target % 32)
+        while k < len(atoms) and atoms[k] * bits == source + width and width < room:
+            width, k = width + bits, k + 1
+        word, out, mask = words[source // 32], kept[target // 32], np.uint32((1 << width) - 1)
+        down, up = np.uint32(source & 31), np.uint32(target & 31)
+        for i in range(len(out)):
+            out[i] |= np.uint32(np.uint32(np.uint32(word[i]) >> down) & mask) << up
+    return kept
+
+
+@compiled
+def _misses(means: Array, bits: int, values: Array, top: int, distances: Array) -> Array:
+    """Set each class's squared distance from the values, which run from 0 to `top`.
 
     Returns what each bit of a particle adds to its lean towards its class's error.
     """
     leans = np.zeros(means.shape, np.float32)
     for label in range(len(means)):
-        for atom in seen:
+        for atom in range(len(values)):
             error = -float(values[atom])
             for bit in range(bits):
                 error += means[label, atom * bits + bit] * (1 << bit)
@@ -83,25 +87,21 @@ def _misses(
 @compiled
 def _lean(words: Array, weights: Array, edges: Array, leans: Array, strength: float) -> None:
     """Move each class's weight away from the particles that lean towards its error."""
-    totals, sums = np.zeros(len(weights), np.float32), np.zeros(16, np.float32)
+    totals = np.empty(len(weights), np.float32)
     for label in range(len(leans)):
-        some, mass = totals[edges[label] : edges[label + 1]], 0.0
-        if len(some) == 0:
-            continue
-        for first in range(0, leans.shape[1], 4):  # four bits at a time, from a table of their sums
-            a, b = leans[label, first], leans[label, first + 1]
-            c, d = leans[label, first + 2], leans[label, first + 3]
-            if abs(a) + abs(b) + abs(c) + abs(d) > 0:
-                for k in range(16):
-                    sums[k] = a * BITS[0, k] + b * BITS[1, k] + c * BITS[2, k] + d * BITS[3, k]
-                word, shift = words[first // 32, edges[label] :], np.uint32(first % 32)
-                for i in range(len(some)):
-                    some[i] += sums[(np.uint32(word[i]) >> shift) & np.uint32(15)]
-        least = some.min()
-        for i in range(edges[label], edges[label + 1]):
+        first, last, mass = np.uint64(edges[label]), np.uint64(edges[label + 1]), 0.0
+        least = np.float32(1e30)
+        for i in range(first, last):
+            sums = lanes.spread(np.float32(0))
+            for j in range(len(words)):
+                each = lanes.load(leans, (label * len(words) + j) * WIDTH, WIDTH, 0)
+                sums = sums + _where_set(words[j, i], each)
+            totals[i] = lanes.total(sums)
+            least = min(least, totals[i])
+        for i in range(first, last):
             weights[i] *= np.exp(np.float32(max(strength * (least - totals[i]), -20)))
             mass += weights[i]
-        for i in range(edges[label], edges[label + 1]):
+        for i in range(first, last):
             weights[i] /= mass
 
 
@@ -110,13 +110,11 @@ def tilt(
     words: Array, weights: Array, edges: Array, bits: int, values: Array, top: int, sharpness: float
 ) -> Array:
     """Tilt the weights. Return each class's misfit before and after."""
-    seen, wanted = np.flatnonzero(values >= 0), np.zeros(len(words), np.int32)
-    for atom in seen:
-        wanted[atom * bits // 32] |= ((1 << bits) - 1) << atom * bits % 32
-    misfits = np.zeros((2, len(edges) - 1))
-    leans = _misses(_means_of(words, weights, edges, wanted), bits, seen, values, top, misfits[0])
+    seen, misfits = np.flatnonzero(values >= 0), np.zeros((2, len(edges) - 1))
+    words, values = _only(words, bits, seen), values[seen]
+    leans = _misses(bit_means(words, weights, edges), bits, values, top, misfits[0])
     _lean(words, weights, edges, leans, TILT * sharpness)
-    _misses(_means_of(words, weights, edges, wanted), bits, seen, values, top, misfits[1])
+    _misses(bit_means(words, weights, edges), bits, values, top, misfits[1])
     for label in range(len(edges) - 1):
         for k in range(2):
             misfits[k, label] *= sharpness if edges[label + 1] > edges[label] else np.nan

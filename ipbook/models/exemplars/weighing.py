@@ -1,18 +1,22 @@
 """The CPU's compiled loops over the whole bank: steps 1 and 2 in `engine.py`, for one history.
 
-They compute what `batched.py` does, where the mathematics is easier to read. Loops run over slices
-from index 0, which is what lets the compiler vectorise them.
+They compute what `batched.py` does, where the mathematics is easier to read. They take the
+exemplars of a class in *runs*, one to a lane.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ipbook.arrays import Array
+from ipbook.models.exemplars import lanes
 from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.engine import BIN_BITS, BINS, FAR
-from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.kernels import compiled, inlined
+from ipbook.models.exemplars.lanes import WIDTH
 
-TILE = 4096
-BLOCK, RUN = 128, 16
+AHEAD = 512  # exemplars: how far ahead a row is fetched
 ONE = 127 << 23  # the bits of the float 1
 
 
@@ -22,34 +26,30 @@ def add_surprise(
 ) -> tuple[Array, int, Array]:
     """The parent's surprise above `least`, plus the rows; its least; and every `stride`-th.
 
-    The totals of a class that is not live are left unwritten.
+    The totals of a class that is not live mean nothing.
     """
-    best = far = np.int16(FAR)
-    total, counted, n = np.empty_like(parent), np.empty(len(parent) // stride + 1, np.int16), 0
+    size, best = len(parent), lanes.spread(np.int16(FAR))
+    total, counted = np.empty(size + WIDTH, np.int16), np.empty(size // stride + 1, np.int16)
+    firsts, n = rows * size, 0
     for label in np.flatnonzero(live):
-        for start in range(starts[label], starts[label + 1], TILE):
-            stop = min(start + TILE, starts[label + 1])
-            before, after = parent[start:stop], total[start:stop]
-            for i in range(len(after)):
-                after[i] = np.int16(before[i] - least) if before[i] < far else far
-            k = 0
-            while k < len(rows):
-                a = surprise[rows[k], start:stop]
-                if k + 3 <= len(rows):  # several streams at once keep the memory bus busy
-                    b, c = surprise[rows[k + 1], start:stop], surprise[rows[k + 2], start:stop]
-                    for i in range(len(after)):
-                        after[i] = min(np.int16(after[i] + a[i] + b[i] + c[i]), far)
-                    k += 3
-                else:
-                    for i in range(len(after)):
-                        after[i] = min(np.int16(after[i] + a[i]), far)
-                    k += 1
-            for i in range(len(after)):
-                best = min(best, after[i])
-            for i in range(-(-start // stride), -(-stop // stride)):
-                counted[np.uint64(n)] = total[np.uint64(i * stride)]  # while it is in the cache
-                n += 1
-    return total, int(best), counted[:n]
+        stop = starts[label + 1]
+        for start in range(starts[label], stop, WIDTH):
+            after = lanes.load(parent, start, stop - start, FAR)
+            after = lanes.where(after < FAR, after - least, FAR)
+            lanes.prefetch(parent, start + AHEAD)
+            for k in range(len(firsts)):
+                place = firsts[k] + start
+                lanes.prefetch(surprise, place + AHEAD)
+                row = lanes.load(surprise, place, stop - start, 0)
+                after = after + lanes.convert(row, np.int16)
+                after = lanes.where(after < FAR, after, FAR)
+            lanes.store(total, start, after)
+            best = lanes.where(after < best, after, best)
+        for i in range(-(-starts[label] // stride), -(-stop // stride)):
+            counted[np.uint64(n)] = total[np.uint64(i * stride)]  # while it is in the cache
+            n += 1
+    lanes.store(total, size, best)  # in the room left for the last run to spill into
+    return total[:size], int(total[size:].min()), counted[:n]
 
 
 @compiled
@@ -61,49 +61,42 @@ def histogram(surprises: Array, least: int) -> Array:
     return counts[:-1]
 
 
-@compiled
-def _weight(excess: np.int32, rate: np.int32, window: np.int32) -> np.float32:
-    """2 to the power of -excess × rate / 2²³, from the bits of a float: `exp` is not vectorised."""
-    bits = np.int32(ONE - np.int32(excess * rate))
-    x = np.int32(np.int32(bits & 0x7FFFFF) | ONE).view(np.float32)
-    tail = np.float32(0.1665762) + x * (np.float32(-0.00204666) + x * np.float32(0.01351073))
-    rest = np.float32(0.51004264) + x * (np.float32(0.31192204) + x * tail)
-    return np.int32(bits & 0x7F800000 if excess < window else 0).view(np.float32) * rest
+@inlined
+def _weights(total: Array, start: int, stop: int, least: int, rate: int, window: int) -> Any:
+    """A run's weights: 2 to the power of -excess × rate / 2²³, from the bits of a float."""
+    excess = lanes.convert(lanes.load(total, start, stop - start, least + window) - least, np.int32)
+    bits = excess * -rate + ONE
+    x = lanes.reread(bits & 0x7FFFFF | ONE, np.float32)
+    rest = (((x * 0.01351073 - 0.00204666) * x + 0.1665762) * x + 0.31192204) * x + 0.51004264
+    return lanes.reread(lanes.where(excess < window, bits & 0x7F800000, 0), np.float32) * rest
 
 
 @compiled
-def _rate(sharpness: float) -> np.int32:
-    return np.int32(sharpness / UNITS / np.log(2) * 2**23 + 0.5)
+def _rate(sharpness: float) -> int:
+    return int(sharpness / UNITS / np.log(2) * 2**23 + 0.5)
+
+
+@compiled
+def _first_run(start: int, label: int) -> int:
+    """Where a class's runs are kept. Every class before it has room for a last, short run."""
+    return start // WIDTH + label
 
 
 @compiled
 def weigh(
     total: Array, least: int, starts: Array, live: Array, sharpness: float, window: int, sums: Array
 ) -> Array:
-    """Add each class's weights, and their squares, to `sums`. Return each block's weight."""
-    blocks, n = np.zeros(len(total) // BLOCK + len(starts), np.float32), 0
-    base, rate, limit = np.int32(least), _rate(sharpness), np.int32(window)
-    for label in range(len(sums)):
-        if not live[label]:
-            n += -((starts[label] - starts[label + 1]) // BLOCK)
-            continue
-        masses = all_squares = 0.0
-        for start in range(starts[label], starts[label + 1], BLOCK):
-            mass = squares = np.float32(0)
-            first, length = np.uint64(start), min(starts[label + 1] - start, BLOCK)
-            best = np.int16(FAR)
-            for i in range(length):
-                best = min(best, total[first + np.uint64(i)])
-            for i in range(length if best - base < limit else 0):
-                weight = _weight(np.int32(total[first + np.uint64(i)] - base), rate, limit)
-                mass += weight
-                squares += weight * weight
-            blocks[n] = mass
-            masses += float(mass)
-            all_squares += float(squares)
-            n += 1
-        sums[label, 0], sums[label, 1] = masses, all_squares
-    return blocks
+    """Add each class's weights, and their squares, to `sums`. Return each run's weight."""
+    runs, rate = np.empty(len(total) // WIDTH + len(starts), np.float32), _rate(sharpness)
+    for label in np.flatnonzero(live):
+        stop, n = starts[label + 1], np.uint64(_first_run(starts[label], int(label)))
+        mass, squares = 0.0, lanes.spread(np.float32(0))
+        for start in range(starts[label], stop, WIDTH):
+            weights = _weights(total, start, stop, least, rate, window)
+            runs[n] = run = lanes.total(weights)
+            mass, squares, n = mass + run, squares + weights * weights, n + np.uint64(1)
+        sums[label, 0], sums[label, 1] = mass, lanes.total(squares)
+    return runs
 
 
 @compiled
@@ -111,47 +104,39 @@ def draw(
     total: Array,
     least: int,
     starts: Array,
+    live: Array,
     sharpness: float,
     window: int,
-    blocks: Array,
+    runs: Array,
     gaps: Array,
     offset: float,
     size: int,
 ) -> tuple[Array, Array, Array]:
-    """Systematic resampling within each class, which looks inside a block only if a draw is due.
+    """Systematic resampling within each class, which looks inside a run only if a draw is due.
 
     Returns the particles, where each class's begin, and weights that sum to 1 in each class.
     """
     drawn = np.empty(size + 2 * len(starts), np.uint32)
-    weights, inside = np.empty(len(drawn), np.float32), np.empty(BLOCK + RUN, np.float32)
-    edges, n, block = np.zeros(len(starts), np.int64), 0, -1
-    base, rate, limit = np.int32(least), _rate(sharpness), np.int32(window)
+    weights, inside = np.empty(len(drawn), np.float32), np.empty(WIDTH, np.float32)
+    edges, n, rate = np.zeros(len(starts), np.int64), 0, _rate(sharpness)
     for label in range(len(gaps)):
-        gap, due, mass = gaps[label], offset * gaps[label], 0.0
-        for start in range(starts[label], starts[label + 1], BLOCK):
-            block += 1
-            if blocks[block] <= due:
-                due -= blocks[block]
-                continue
-            first, length = np.uint64(start), min(starts[label + 1] - start, BLOCK)
-            for i in range(length):
-                inside[i] = _weight(np.int32(total[first + np.uint64(i)] - base), rate, limit)
-            for i in range(RUN):
-                inside[np.uint64(length + i)] = 0
-            for run in range(np.uint64(0), np.uint64(length), np.uint64(RUN)):
-                ahead = np.float32(0)
-                for i in range(RUN):
-                    ahead += inside[run + np.uint64(i)]
-                if ahead <= due:
-                    due -= ahead
-                    continue
-                for j in range(run, run + np.uint64(RUN)):
-                    due -= inside[j]
-                    if due < 0 and n < len(drawn):
-                        drawn[n], weights[n] = first + j, max(inside[j], gap)
-                        due = max(due + gap * np.ceil(-due / gap), 0.0)
-                        mass += weights[n]
-                        n += 1
+        first, stop, gap, mass = starts[label], starts[label + 1], gaps[label], 0.0
+        own = runs[_first_run(first, label) :][: -((first - stop) // WIDTH) * live[label]]
+        due, phases = _due(own, 1 / gap, 1 - offset)
+        for k in range(len(due)):
+            start = first + due[k] * WIDTH
+            lanes.prefetch(total, first + due[min(k + 8, len(due) - 1)] * WIDTH)
+            run = _weights(total, start, stop, least, rate, window)
+            lanes.store(inside, 0, run)
+            shares = run * (1 / gap)
+            # An exemplar is drawn if its share carries the running total past a whole number.
+            passed = lanes.running(shares) + phases[k]
+            whole = lanes.convert(lanes.convert(passed, np.int32), np.float32)
+            hits = np.int64(lanes.flags(passed - whole < shares))
+            while hits and n < len(drawn):
+                lane = trailing_zeros(hits)
+                drawn[n], weights[n] = start + lane, max(inside[lane], gap)
+                mass, n, hits = mass + weights[n], n + 1, hits & (hits - 1)
         for i in range(edges[label], n):
             weights[i] /= mass
         edges[label + 1] = n
@@ -159,12 +144,27 @@ def draw(
 
 
 @compiled
+def _due(runs: Array, scale: float, passed: float) -> tuple[Array, Array]:
+    """The runs in which the scaled running total passes a whole number, and its fraction before."""
+    due, phases, n = np.empty(len(runs) + 1, np.int64), np.empty(len(runs) + 1), np.uint64(0)
+    passed -= np.floor(passed)
+    whole = 0.0
+    for i in range(len(runs)):
+        due[n], phases[n] = i, passed - whole
+        passed += runs[i] * scale
+        n += np.uint64(np.floor(passed) > whole)
+        whole = np.floor(passed)
+    return due[:n], phases[:n]
+
+
+@compiled
 def whole_surprise(
-    surprise: Array, rows: Array, usual: Array, base: Array, members: Array
+    surprise: Array, rows: Array, usual: Array, base: Array, members: Array, copies: int
 ) -> Array:
     """The members' surprise at the rows, above its least. `base` is the sum of the `usual` rows."""
     odd = np.flatnonzero(rows != usual)
-    more, less = _row_sums(surprise, rows[odd], members), _row_sums(surprise, usual[odd], members)
+    more = _row_sums(surprise, rows[odd], members, copies)
+    less = _row_sums(surprise, usual[odd], members, copies)
     for i in range(len(members)):
         more[i] += base[members[i]] - less[i]
     total, least = np.empty(len(members), np.int16), more.min()
@@ -174,15 +174,16 @@ def whole_surprise(
 
 
 @compiled
-def _row_sums(surprise: Array, rows: Array, columns: Array) -> Array:
-    """Sum these rows at these columns."""
-    totals, whole = np.zeros(len(columns), np.int32), len(rows) - len(rows) % 4
-    for k in range(0, whole, 4):
-        a, b = surprise[rows[k]], surprise[rows[k + 1]]
-        c, d = surprise[rows[k + 2]], surprise[rows[k + 3]]
-        for i in range(len(columns)):
-            totals[i] += a[columns[i]] + b[columns[i]] + c[columns[i]] + d[columns[i]]
-    for k in range(whole, len(rows)):
-        for i in range(len(columns)):
-            totals[i] += surprise[rows[k], columns[i]]
-    return totals
+def _row_sums(surprise: Array, rows: Array, members: Array, copies: int) -> Array:
+    """Sum these rows at the members, which come in whole families."""
+    totals, size = np.zeros(len(members) + WIDTH, np.int32), surprise.shape[1]
+    for first in range(0, len(members), copies):
+        following = members[min(first + copies, len(members) - copies)]
+        for i in range(first, first + copies, WIDTH):
+            sums = lanes.spread(np.int32(0))
+            for k in range(len(rows)):
+                lanes.prefetch(surprise, rows[k] * size + following)
+                row = lanes.load(surprise, rows[k] * size + members[i], size - members[i], 0)
+                sums = sums + lanes.convert(row, np.int32)
+            lanes.store(totals, i, sums)  # the next family overwrites the lanes that are not ours
+    return totals[: len(members)]

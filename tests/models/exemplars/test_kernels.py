@@ -1,0 +1,99 @@
+"""The compiled loops that work in lanes, against plain NumPy, at lengths that do not fill them."""
+
+import numpy as np
+import pytest
+
+from ipbook.models.exemplars import choosing, engine, tilting, weighing
+from ipbook.models.exemplars.bank import UNITS
+from ipbook.models.exemplars.engine import FAR
+
+SEEDS = pytest.mark.parametrize("seed", range(12))
+
+
+def classes(random):
+    """Where five classes begin, and which are live. Some end just short of a run, or just past."""
+    sizes = random.choice([1, 2, 31, 32, 33, 64, 95, 400], 5)
+    return np.append(0, sizes.cumsum()), (random.random(5) < 0.7) | (np.arange(5) == 2)
+
+
+@SEEDS
+def test_surprise_is_added_to_the_live_classes_and_stops_at_the_most(seed):
+    random = np.random.default_rng(seed)
+    starts, live = classes(random)
+    parent = random.choice([40, 700, FAR - 60, FAR], starts[-1]).astype(np.int16)
+    surprise = random.integers(256, size=(20, starts[-1]), dtype=np.uint8)
+    rows, alive = 19 - np.arange(seed), live.repeat(np.diff(starts))
+    total, least, counted = weighing.add_surprise(parent, 40, surprise, rows, starts, live, 3)
+    before = np.where(parent == FAR, FAR, parent - 40)
+    expected = np.minimum(before + surprise[rows].sum(axis=0, dtype=int), FAR)
+    assert np.array_equal(total[alive], expected[alive])
+    assert least == expected[alive].min()
+    assert np.array_equal(counted, expected[::3][alive[::3]])
+
+
+@SEEDS
+@pytest.mark.parametrize("size", [40, 5000])
+def test_weights_and_particles_are_those_of_systematic_resampling(seed, size):
+    random = np.random.default_rng(seed)
+    starts, live = classes(random)
+    total = random.choice([*range(7, 500, 9), FAR], starts[-1]).astype(np.int16)
+    total[starts[2]], window, offset, sums = (
+        7,
+        engine.window(0.5),
+        random.random(),
+        np.zeros((5, 4)),
+    )
+    runs = weighing.weigh(total, 7, starts, live, 0.5, window, sums)
+    gaps = engine.gaps(sums[:, 0].copy(), np.ones(5), size, len(total))
+    drawn = weighing.draw(total, 7, starts, live, 0.5, window, runs, gaps, offset, size)
+    particles, edges, kept = drawn
+    every = np.exp(-0.5 * (total - 7.0) / UNITS) * (total - 7 < window)
+    for label, weights in enumerate(np.split(every, starts[1:-1])):
+        weights, own = weights * live[label], slice(*edges[label : label + 2])
+        assert sums[label, :2] == pytest.approx([weights.sum(), weights @ weights], rel=1e-4)
+        marks = np.floor(np.append(0, weights.cumsum()) / gaps[label] - offset)
+        expected = np.flatnonzero(np.diff(marks))
+        assert np.array_equal(particles[own] - starts[label], expected)
+        shares = np.maximum(weights[expected], gaps[label])
+        assert kept[own] == pytest.approx(shares / shares.sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("copies", [1, 12, 32, 45])
+def test_a_whole_picture_is_summed_over_families_of_any_size(copies):
+    random = np.random.default_rng(copies)
+    surprise = random.integers(256, size=(60, 9 * copies), dtype=np.uint8)
+    usual = 2 * np.arange(30)
+    rows, base = usual + random.integers(2, size=30), surprise[usual].sum(axis=0, dtype=np.int32)
+    members = (np.array([[0], [3], [4], [8]]) * copies + np.arange(copies)).ravel()
+    found = weighing.whole_surprise(surprise, rows, usual, base, members.astype(np.uint32), copies)
+    expected = surprise[rows][:, members].sum(axis=0, dtype=int)
+    assert np.array_equal(found, expected - expected.min())
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4, 8])
+@pytest.mark.parametrize("share", [0, 0.1, 0.8, 1])
+def test_the_misfit_covers_the_atoms_seen_wherever_they_are_packed(bits, share):
+    random, top = np.random.default_rng(bits), 2**bits - 1
+    own = random.integers(top + 1, size=(50, 96))
+    places = np.unpackbits(own[..., None].astype(np.uint8), axis=2, count=bits, bitorder="little")
+    packed = np.packbits(places.reshape(50, -1), axis=1, bitorder="little").view(np.int32)
+    seen = random.random(96) < share
+    values = np.where(seen, random.integers(top + 1, size=96), -1).astype(np.int16)
+    edges, weights = np.array([0, 10, 50]), np.repeat(np.float32([1 / 10, 1 / 40]), [10, 40])
+    words = tilting.gather(packed, np.arange(50, dtype=np.uint32))
+    misfits = tilting.tilt(words, weights, edges, bits, values, top, 0.5)
+    for label, errors in enumerate(np.split((own - values)[:, seen] / top, [10])):
+        tilted = np.exp(-engine.TILT * 0.5 * errors @ errors.mean(axis=0))
+        after = tilted @ errors / tilted.sum()
+        expected = [0.5 * np.sum(errors.mean(axis=0) ** 2), 0.5 * after @ after]
+        assert misfits[:, label] == pytest.approx(expected, rel=1e-3)
+
+
+@SEEDS
+def test_the_leaders_are_the_first_of_a_stable_sort(seed):
+    random = np.random.default_rng(seed)
+    worth = random.choice([-3, -1e-20, -0.0, 0.0, 1e-20, 2, *random.normal(size=9)], 70)
+    allowed = random.random(70) < 0.7
+    order = np.flatnonzero(allowed)[np.argsort(-worth[allowed], kind="stable")]
+    for size in range(1, 72):
+        assert np.array_equal(choosing.leaders(worth, allowed, size), np.sort(order[:size]))
