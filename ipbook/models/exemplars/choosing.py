@@ -76,10 +76,10 @@ def leaders(worth: Array, allowed: Array, size: int) -> Array:
         keys[i] = (key if key >= 0 else LOWEST - key) if allowed[i] else LOWEST
     bar, spare = LOWEST + 1, size  # the highest that `size` keys reach, and the room left at it
     for bit in range(31, -1, -1):
-        trial, count = np.int32(min(bar + (1 << bit), -LOWEST - 1)), np.int32(0)
+        trial, count = min(bar + (1 << bit), -LOWEST - 1), np.int32(0)
         for i in range(len(keys)):
-            count = np.int32(count + (keys[i] >= trial))
-        bar, spare = (trial, spare) if count >= size else (bar, size - count)
+            count = np.int32(count + (keys[i] >= np.int32(trial)))
+        bar, spare = (trial, spare) if count >= size else (bar, size - int(count))
     places, n = np.empty(len(keys), np.int64), 0
     for i in range(len(keys)):
         tied = keys[i] == bar and spare > 0
@@ -139,17 +139,19 @@ def score(
             _encode(words, bits, reveals[queries[q]], unseen, radix[queries[q]], n_codes, codes)
         n = np.uint64(0)  # counts the groups of particles with one answer and one class
         for label in present:
-            first = n
+            first, share = n, np.float32(masses[label])
             for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
-                touched[n] = codes[i]
-                n += np.uint64(within[codes[i]] == 0)
-                within[codes[i]] += moments[i]
+                code = codes[i]  # named, or it would be read again after every write
+                both = within[code]
+                within[code], touched[n] = both + moments[i], code
+                n += np.uint64(both == 0)
             for j in range(first, n):
-                both = within[touched[j]]
+                code = touched[j]
+                both = within[code]
+                within[code] = 0
                 same[j], squares[j] = np.int32(both), np.int32(both >> np.uint64(32))
-                prior[j] = masses[label]
-                across[touched[j]] += same[j]
-                within[touched[j]] = 0
+                prior[j] = share
+                across[code] += np.int32(both)
         for j in range(n):
             everyone[j] = across[touched[j]]
         for j in range(n):
@@ -162,7 +164,8 @@ def score(
         for j in range(n):
             losses[j] = doubt[touched[j]]
         for j in range(n):
-            across[touched[j]], doubt[touched[j]] = 0, 0
+            code = touched[j]
+            across[code], doubt[code] = 0, 0
         total = np.float32(0)
         for j in range(n):
             total += np.float32(same[j]) * np.sqrt(losses[j] + np.float32(SETTLED))

@@ -203,3 +203,9 @@ def running(typing: Any, lanes: Any) -> Any:
 def flags(typing: Any, mask: Any) -> Any:
     """A whole number with a bit set for each lane that is true, the first lane lowest."""
     return types.uint32(mask), lambda context, builder, _, values: builder.bitcast(*values, _INT)
+
+
+@intrinsic
+def lowest(typing: Any, flags: Any) -> Any:
+    """The first lane among `flags`, which must not be 0."""
+    return flags(flags), lambda context, builder, _, values: builder.cttz(*values, cgutils.true_bit)

@@ -23,8 +23,9 @@ def gather(packed: Array, particles: Array) -> Array:
         later = particles[min(i + AHEAD, len(particles) - 1)] * len(words)
         for j in range(0, len(words) + LINE - 1, LINE):
             lanes.prefetch(packed, later + min(j, len(words) - 1))
+        particle = particles[i]
         for j in range(len(words)):
-            words[j, i] = packed[particles[i], j]
+            words[j, i] = packed[particle, j]
     return words
 
 

@@ -7,7 +7,6 @@ exemplars of a class in *runs*, one to a lane.
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars import lanes
@@ -134,7 +133,7 @@ def draw(
             whole = lanes.convert(lanes.convert(passed, np.int32), np.float32)
             hits = np.int64(lanes.flags(passed - whole < shares))
             while hits and n < len(drawn):
-                lane = trailing_zeros(hits)
+                lane = lanes.lowest(hits)
                 drawn[n], weights[n] = start + lane, max(inside[lane], gap)
                 mass, n, hits = mass + weights[n], n + 1, hits & (hits - 1)
         for i in range(edges[label], n):
