@@ -37,7 +37,7 @@ class Interview:
 
     def ask(self) -> int | None:
         """The next query's number, or None once pursuit stops. `queries.name` puts it in words."""
-        return None if self._asker.finished(self.trace) else self._node.query
+        return self._node.query if self._node.waiting else None
 
     def tell(self, answer: Any) -> None:
         """Answer the current query: for each atom that it reveals, a value's name or its number."""

@@ -16,13 +16,17 @@ from ipbook.queries.layout import Layout
 
 
 class Node(NamedTuple):
-    """One history: the model's state, the atoms not yet seen, and the query that comes next."""
+    """One history: the model's state, the atoms not yet seen, and the query that comes next.
+
+    `waiting` holds the rules from the first that has not fired. Once asking is over, it is empty.
+    """
 
     state: Any
     seed: int
     unseen: Array
     trace: Trace
     query: int
+    waiting: Sequence[Rule]
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,11 @@ class Asker:
     def root(self) -> Node:
         """The node before any question."""
         state = self.model.start(self.seed)
-        # The extra last entry is where the -1 padding of `reveals` points.
-        unseen = np.append(np.ones(self.layout.n_atoms, dtype=bool), False)
+        unseen = np.ones(self.layout.n_atoms, dtype=bool)
         (posterior,), (query,), (bits,) = self._consult([state], [unseen])
         nothing = np.empty((0, self.layout.reveals.shape[1]), dtype=np.int32)
         trace = Trace(nothing[:, 0], nothing, posterior[None], np.array([bits]), bool(query < 0))
-        return Node(state, self.seed, unseen, trace, int(query))
+        return Node(state, self.seed, unseen, trace, int(query), self._waiting(self.rules, trace))
 
     def children(self, parents: Sequence[Node], answers: Sequence[Array]) -> list[Node]:
         """The node that follows each parent, given the values of the atoms its query reveals."""
@@ -70,25 +73,26 @@ class Asker:
                 np.concatenate([past.information, bits[i : i + 1]]),
                 query < 0,
             )
-            nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, query))
+            waiting = self._waiting(parent.waiting, trace)
+            nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, query, waiting))
         return nodes
 
     def _consult(self, states: list[Any], unseen: list[Array]) -> tuple[Array, Array, Array]:
         """Posteriors, next queries and their information. With nothing left to ask, -1 and 0."""
-        allowed = np.asarray(np.stack(unseen)[:, self.layout.reveals.T].any(axis=1))
+        allowed = self.layout.reveal_any(np.array(unseen))
         queries, bits = np.full(len(states), -1), np.zeros(len(states))
         live = np.flatnonzero(allowed.any(axis=1))
         if len(live):
             queries[live], bits[live] = self.model.choose([states[i] for i in live], allowed[live])
         return self.model.posterior(states), queries, bits
 
-    def finished(self, trace: Trace) -> bool:
-        """Whether every rule has fired, or no more may be asked."""
-        return (
-            trace.exhausted
-            or len(trace) == self.max_queries
-            or all(rule.met(trace, np.array([[rule.threshold]])).any() for rule in self.rules)
-        )
+    def _waiting(self, rules: Sequence[Rule], trace: Trace) -> Sequence[Rule]:
+        """The rules from the first that has not fired, or none if no more may be asked."""
+        if trace.exhausted or len(trace) == self.max_queries:
+            return ()
+        while rules and np.count_nonzero(rules[0].met(trace, np.array([[rules[0].threshold]]))):
+            rules = rules[1:]
+        return rules
 
     def pursue(self, atoms: Array) -> list[Trace]:
         """The trace of each row of `atoms`.
@@ -102,7 +106,7 @@ class Asker:
         with progress("Asking", len(atoms)) as bar:
             while True:
                 for node, inputs in reached:
-                    if self.finished(node.trace):
+                    if not node.waiting:
                         traces.update(dict.fromkeys(inputs.tolist(), node.trace))
                         bar.update(len(inputs))
                     elif len(inputs) == 1:  # as at most nodes

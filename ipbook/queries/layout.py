@@ -61,6 +61,12 @@ class Layout:
         """The atoms that one query reveals."""
         return self._atoms[query]
 
+    def reveal_any(self, marked: Array) -> Array:
+        """Which queries reveal a marked atom: from cases × atoms to cases × queries."""
+        padded = np.zeros((self.n_atoms + 1, len(marked)), bool)  # the padding points to the last
+        padded[:-1] = marked.T
+        return np.ascontiguousarray(padded.take(self.reveals.T, axis=0).any(axis=0).T)
+
     @cached_property
     def _atoms(self) -> list[Array]:
         return [row[row >= 0] for row in self.reveals]

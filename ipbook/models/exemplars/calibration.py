@@ -178,13 +178,12 @@ class Calibration:
 
 def _next_masks(model: FittedExemplars, states: list[Belief]) -> list[Array]:
     """Which atoms each state's next query reveals."""
-    reveals = model.layout.reveals
-    # The extra last atom is where the -1 padding of `reveals` points.
-    unseen = np.pad([state.values < 0 for state in states], ((0, 0), (0, 1)))
-    queries, _ = model.choose(states, np.asarray(unseen[:, reveals.T].any(axis=1)), measured=False)
+    unseen = np.array([state.values for state in states]) < 0
+    queries, _ = model.choose(states, model.layout.reveal_any(unseen), measured=False)
     masks = np.zeros_like(unseen)
-    np.put_along_axis(masks, reveals[queries], True, axis=1)
-    return list(masks[:, :-1])
+    for mask, query in zip(masks, queries, strict=True):
+        mask[model.layout.atoms_of(query)] = True
+    return list(masks)
 
 
 def _case(example: int, state: Belief, weight: float = 1.0) -> Case:

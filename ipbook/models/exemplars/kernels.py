@@ -1,7 +1,10 @@
 """How the CPU's loops are compiled, and shared among threads."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,10 +23,20 @@ def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[
         for i, job in waiting:
             results[i] = function(*job)
 
-    helpers = min(torch.get_num_threads(), len(jobs)) - 1
-    with ThreadPoolExecutor(max(helpers, 1)) as pool:
-        started = [pool.submit(work) for _ in range(helpers)]
+    threads = torch.get_num_threads()
+    helpers = [_pool(threads, os.getpid()).submit(work) for _ in range(min(threads, len(jobs)) - 1)]
+    try:
         work()
-    for each in started:
-        each.result()
+    finally:
+        deque(waiting, maxlen=0)  # after an error, nothing is left for the helpers
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
     return results
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Starting a thread takes as long as a job. A forked process inherits none, so needs its own."""
+    return ThreadPoolExecutor(threads - 1)

@@ -55,7 +55,7 @@ class Planner:
 
     def best(self, rows: Array, unseen: Array) -> int | None:
         """The query that gains most together with the best query after each of its answers."""
-        queries = np.flatnonzero(np.append(unseen, False)[self.layout.reveals].any(axis=1))
+        queries = np.flatnonzero(self.layout.reveal_any(unseen[None]))
         if len(queries) < 2:
             return None
         # A copy of the judges' values is small enough for the cache.
