@@ -57,11 +57,11 @@ class Batched:
         dropped = ~self._put([step.live for step in steps])[:, self.labels]
         return self._believe(totals.masked_fill_(dropped, FAR), steps, self.stride, scale)
 
-    def add_within(self, families: Tensor, steps: Sequence[Step], scale: Array) -> Array:
+    def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
         by_family, sums = self.bank.surprise.unflatten(1, (-1, self.bank.copies)), []
         for first in range(0, len(steps), self.batch_size):
             batch = slice(first, first + self.batch_size)
-            some, chosen = steps[batch], families[batch]
+            some, chosen = steps[batch], self._put(families[batch])
             rows = self._put([step.rows for step in some])
             found = by_family[rows[..., None], chosen[:, None]].sum(dim=1, dtype=torch.int32)
             totals = found.new_full((len(found), *by_family.shape[1:]), FAR)

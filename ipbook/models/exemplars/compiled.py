@@ -35,7 +35,7 @@ class Swarm(NamedTuple):
 class Compiled:
     """See `engine.Engine`."""
 
-    batch_size = 32
+    batch_size = 64
 
     def __init__(self, bank: Bank, layout: Layout) -> None:
         self.bank, self.layout = bank, layout
@@ -65,10 +65,10 @@ class Compiled:
         queries, bits = zip(*in_threads(choose, beliefs, masses, unseen, allowed), strict=True)
         return np.array(queries), np.array(bits)
 
-    def add_within(self, families: Tensor, steps: Sequence[Step], scale: Array) -> Array:
+    def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
         """An input differs from the usual picture at few atoms, so only those rows are read."""
         copies, (usual, base) = self.bank.copies, self._usual
-        firsts = np.sort(families.numpy())[..., None] * copies
+        firsts = np.sort(families)[..., None] * copies
         shortlists = (firsts + np.arange(copies)).astype(np.uint32).reshape(len(steps), -1)
 
         def sums(members: Array, step: Step) -> Array:

@@ -111,7 +111,7 @@ class Engine(Protocol):
     ) -> tuple[Array, Array]:
         """Each belief's next query, and its information in bits if that is to be `measured`."""
 
-    def add_within(self, families: Tensor, steps: Sequence[Step], scale: Array) -> Array:
+    def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
         """The sums for whole pictures, each compared only with the copies in its families."""
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars.bank import Bank
@@ -23,6 +21,7 @@ from ipbook.models.exemplars.engine import (
 )
 from ipbook.models.exemplars.evidence import evidence_from
 from ipbook.models.exemplars.settings import Settings
+from ipbook.models.exemplars.shortlist import Shortlist
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.progress import progress
 
@@ -34,7 +33,7 @@ SHORTLIST = 64  # the training pictures whose copies a whole picture is compared
 FULL_NEIGHBOURS = 12  # and the effective number of them that keep weight
 FULL_PARTICLES = 400  # that measure its misfit
 COLUMNS_AT_ONCE = 256  # so that the best row's surprise stays far below FAR
-PICTURES_AT_ONCE = 128
+PICTURES_AT_ONCE = 512
 NOTHING, UNSEEN = np.empty(0, np.int64), np.empty(0, np.int16)
 
 
@@ -60,7 +59,8 @@ class FittedExemplars:
         shown = sample.labels[bank.examples[~self._hidden]]
         self._sizes = np.maximum(np.bincount(shown, minlength=len(self.prior)), 1) * bank.copies
         self._neighbours = len(shown) ** 0.5 * bank.copies
-        far = self._put(self._hidden).repeat_interleave(bank.copies).short() * FAR
+        hidden_copies = torch.from_numpy(self._hidden.repeat(bank.copies))
+        far = hidden_copies.to(bank.surprise.device).short() * FAR
         self._start, self._every = self.engine.start(far), np.ones(len(self.prior), bool)
         self._hopeless = self.prior * HOPELESS * bool(self.layout.grid and len(bank) >= LARGE)
 
@@ -112,10 +112,9 @@ class FittedExemplars:
 
     def full_evidence(self, atoms: Array) -> Array:
         """The evidence for each class when every atom is shown: inputs × classes × 4."""
-        batches = self._whole_pictures if self.layout.grid else self._whole_rows
-        parts = []
+        grid, parts = self.layout.grid, []
         with progress("Showing everything", len(atoms)) as bar:
-            for evidence in batches(atoms):
+            for evidence in self._whole_pictures(atoms, grid) if grid else self._whole_rows(atoms):
                 parts.append(evidence)
                 bar.update(len(evidence))
         return np.concatenate(parts)
@@ -129,37 +128,20 @@ class FittedExemplars:
                 swarms, evidence = self._add(swarms, steps)
             yield evidence
 
-    def _whole_pictures(self, atoms: Array) -> Iterator[Array]:
+    def _whole_pictures(self, atoms: Array, grid: tuple[int, int]) -> Iterator[Array]:
         """Only the copies of the training pictures that are nearest, at half the size, count."""
         bank, scale = self.bank, self.prior / self._sizes
         wanted = self._every, 0.0, FULL_NEIGHBOURS * bank.copies, FULL_PARTICLES, 0
         # In the bank's own order, ties would give every place on a shortlist to one class.
         shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~self._hidden))
-        originals = self._halved(self.sample.atoms[bank.examples[shuffled]])
-        norms, families = originals.square().sum(dim=1), self._put(shuffled)
-        columns = originals.T.contiguous()
-        room = norms.new_empty(min(PICTURES_AT_ONCE, len(atoms)), len(norms))  # slow to allocate
+        shape, top = (-1, *grid), int(self.layout.n_values[0]) - 1
+        originals = self.sample.atoms[bank.examples[shuffled]].reshape(shape)
+        nearest = Shortlist(originals, top, SHORTLIST)
         for first in range(0, len(atoms), PICTURES_AT_ONCE):
             some = atoms[first : first + PICTURES_AT_ONCE].astype(np.int16)
-            distances = torch.addmm(
-                norms, self._halved(some), columns, alpha=-2, out=room[: len(some)]
-            )
-            nearest = distances.topk(min(SHORTLIST, len(shuffled)), largest=False).indices
             steps = [Step(bank.first_row + row, row, *wanted) for row in some]
-            sums = self.engine.add_within(families[nearest], steps, scale)
+            sums = self.engine.add_within(shuffled[nearest(some.reshape(shape))], steps, scale)
             yield evidence_from(sums, self._sizes)
-
-    def _halved(self, atoms: Array) -> Tensor:
-        """Sums over squares of 2 × 2 pixels. They are whole, so distances are exact."""
-        assert self.layout.grid is not None
-        pictures = self._put(atoms.astype(np.uint8)).view(-1, *self.layout.grid)
-        largest = 8 * self.layout.n_atoms * (self.layout.n_values[0] - 1) ** 2
-        exact = torch.float32 if largest < 2**24 else torch.float64
-        sums = [
-            functional.avg_pool2d(part[:, None].to(exact), 2, ceil_mode=True, divisor_override=1)
-            for part in pictures.split(4096)
-        ]
-        return torch.cat(sums).flatten(1)
 
     def _add(self, swarms: Sequence[object], steps: Sequence[Step]) -> tuple[list[object], Array]:
         added, sums = self.engine.add(swarms, steps, self.prior / self._sizes)
@@ -174,6 +156,3 @@ class FittedExemplars:
         if confidence > SURE or depth >= LONG:
             size, candidates = FEW_PARTICLES if single else PANEL, FEW_CANDIDATES
         return max(size, 2 * len(self.prior)), candidates  # or no class might get a particle
-
-    def _put(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=self.bank.surprise.device)

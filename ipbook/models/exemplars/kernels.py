@@ -38,5 +38,5 @@ def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Starting a thread takes as long as a job. A forked process inherits none, so needs its own."""
+    """Starting a thread takes as long as a job. A forked process needs threads of its own."""
     return ThreadPoolExecutor(threads - 1)

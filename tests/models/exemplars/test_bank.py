@@ -1,5 +1,8 @@
 """The bank's compiled rendering, against the same mathematics in SciPy."""
 
+import multiprocessing
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +61,18 @@ def test_threads_keep_the_order_and_pass_on_a_failure(monkeypatch):
     assert in_threads(pow, range(200), [2] * 200) == [i * i for i in range(200)]
     with pytest.raises(ZeroDivisionError):
         in_threads(lambda x: 1 / x, range(-100, 100))
+    assert in_threads(lambda n: sum(in_threads(abs, range(n))), range(9))[-1] == 28
+
+
+def test_a_forked_process_gets_helper_threads_of_its_own(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+
+    def meet():
+        both = threading.Barrier(2)
+        assert sorted(in_threads(both.wait, [30, 30])) == [0, 1]
+
+    meet()
+    child = multiprocessing.get_context("fork").Process(target=meet)
+    child.start()
+    child.join()
+    assert child.exitcode == 0

@@ -196,8 +196,7 @@ def test_a_shortlist_is_a_bank_with_the_other_families_hidden(name, engine):
     step = shared.Step(
         bank.first_row + inputs[0], inputs[0].astype(np.int16), np.ones(3, bool), 0.2, 0, 999, 0
     )
-    given = torch.as_tensor(families[None], device=bank.surprise.device)
-    sums = model.engine.add_within(given, [step], np.ones(3))
+    sums = model.engine.add_within(families[None], [step], np.ones(3))
     sizes = 3 * np.bincount(model.sample.labels[bank.examples[families]])
     expected, _ = exact_evidence(model, atoms, inputs[0], 0.2, hidden)
     assert evidence_from(sums, sizes)[0] == pytest.approx(expected, abs=2e-3)
@@ -232,7 +231,8 @@ def test_a_panel_gives_nearly_the_information_of_the_whole_bank(engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_whole_picture_owes_nothing_to_those_before_it(engine):
+def test_a_whole_picture_owes_nothing_to_those_before_it(engine, monkeypatch):
+    monkeypatch.setattr("ipbook.models.exemplars.fitted.PICTURES_AT_ONCE", 128)
     model, inputs = build("patches", engine, n=400)
     together = model.full_evidence(inputs[:140])
     assert together[-15:] == pytest.approx(model.full_evidence(inputs[125:140]))

@@ -58,13 +58,6 @@ def test_whole_pictures_that_are_all_alike_at_half_the_size(engine):
     assert model.full_posterior(stripes.reshape(2, -1)).diagonal().min() > 0.9
 
 
-def test_distances_between_large_grey_pictures_are_exact():
-    pictures = np.random.default_rng(0).integers(14, 16, size=(2, 160, 160))
-    model = model_of(pictures, np.arange(2), 16, Compiled)
-    halved = model._halved(model.sample.atoms)
-    assert (halved @ halved.T).tolist() == (halved.long() @ halved.long().T).tolist()
-
-
 @pytest.mark.parametrize("shape", [(1, 9), (7, 1), (3, 3)])
 def test_tiny_pictures(shape):
     X = np.random.default_rng(0).random((120, *shape)) < 0.5

@@ -6,6 +6,7 @@ import pytest
 from ipbook.models.exemplars import choosing, engine, tilting, weighing
 from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.engine import FAR
+from ipbook.models.exemplars.shortlist import Shortlist
 
 SEEDS = pytest.mark.parametrize("seed", range(12))
 
@@ -97,3 +98,21 @@ def test_the_leaders_are_the_first_of_a_stable_sort(seed):
     order = np.flatnonzero(allowed)[np.argsort(-worth[allowed], kind="stable")]
     for size in range(1, 72):
         assert np.array_equal(choosing.leaders(worth, allowed, size), np.sort(order[:size]))
+
+
+@pytest.mark.parametrize("n", [1, 31, 33, 200])
+@pytest.mark.parametrize(
+    "shape, low, top",
+    [((1, 9), 0, 1), ((4, 4), 0, 1), ((7, 5), 0, 3), ((64, 64), 0, 1), ((160, 160), 14, 15)],
+)
+def test_a_shortlist_holds_the_nearest_at_half_the_size_and_ties_go_to_the_first(
+    n, shape, low, top
+):
+    pictures = np.random.default_rng(n).integers(low, top + 1, (n + 40, *shape), np.uint8)
+    pictures[[0, -1]], pictures[[n - 1, -2]] = 0, top  # as far apart as any can be
+    sums = pictures.astype(int)
+    for axis in (1, 2):
+        sums = np.add.reduceat(sums, range(0, sums.shape[axis], 2), axis)
+    distances = np.array([((sums[:n] - each) ** 2).sum(axis=(1, 2)) for each in sums[n:]])
+    found = Shortlist(pictures[:n], top, 32)(pictures[n:])
+    assert np.array_equal(found, distances.argsort(kind="stable")[:, :32])
