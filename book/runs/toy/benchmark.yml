@@ -9,3 +9,4 @@ vae_settings: {budget: 500, pool: 200}
 checkpoint: null
 items: 4
 max_queries: 2
+repeats: 2
