@@ -38,20 +38,22 @@ class Sample:
 class Reveal(NamedTuple):
     """The atoms that one answer showed for the first time, and their values.
 
-    `seed` depends only on the user's seed and the history up to and including this answer.
+    `seed` depends only on the user's seed and the history up to and including this answer. `last`
+    says that the state which this answer continues will never be used again.
     """
 
     atoms: Array
     values: Array
     seed: int
+    last: bool = False
 
 
 class FittedModel(Protocol[State]):
     """Beliefs about the label and the answers to come.
 
     A state stands for one history. The loop never looks inside it, and may continue it with several
-    different answers, so `update` must leave it as it is. What a method returns for one state must
-    not depend on the others in the batch.
+    different answers, so `update` must leave it as it is, unless the `Reveal` is its `last`. What a
+    method returns for one state must not depend on the others in the batch.
     """
 
     @property

@@ -52,7 +52,7 @@ class Interview:
                 f"{self.queries.name(query)} takes {len(atoms)} values, not {len(given)}."
             )
         values = [self._number(atom, value) for atom, value in zip(atoms, given, strict=True)]
-        (self._node,) = self._asker.children([self._node], [np.array(values)])
+        (self._node,) = self._asker.children([self._node], [np.array(values)], [False])
 
     def _number(self, atom: int, value: Any) -> int:
         names = self.queries.value_names(atom)

@@ -48,15 +48,20 @@ class Asker:
         trace = Trace(nothing[:, 0], nothing, posterior[None], np.array([bits]), bool(query < 0))
         return Node(state, self.seed, unseen, trace, int(query), self._waiting(self.rules, trace))
 
-    def children(self, parents: Sequence[Node], answers: Sequence[Array]) -> list[Node]:
-        """The node that follows each parent, given the values of the atoms its query reveals."""
+    def children(
+        self, parents: Sequence[Node], answers: Sequence[Array], lasts: Sequence[bool]
+    ) -> list[Node]:
+        """The node that follows each parent, given the values of the atoms its query reveals.
+
+        `lasts` says which parents have no other child, now or later.
+        """
         reveals, masks = [], []
-        for parent, answer in zip(parents, answers, strict=True):
+        for parent, answer, last in zip(parents, answers, lasts, strict=True):
             atoms = self.layout.atoms_of(parent.query)
             new = parent.unseen[atoms]
             history = repr((parent.seed, parent.query, answer.tolist())).encode()
             seed = int.from_bytes(blake2b(history, digest_size=7).digest())
-            reveals.append(Reveal(atoms[new], answer[new], seed))
+            reveals.append(Reveal(atoms[new], answer[new], seed, last))
             masks.append(parent.unseen.copy())
             masks[-1][atoms] = False
         states = self.model.update([parent.state for parent in parents], reveals)
@@ -101,7 +106,7 @@ class Asker:
         branches at a time, so the number of states alive does not grow with the number of inputs.
         """
         traces: dict[int, Trace] = {}
-        branches: list[tuple[Node, Array, Array]] = []
+        branches: list[tuple[Node, Array, bool, Array]] = []
         reached = [(self.root(), np.arange(len(atoms)))]
         with progress("Asking", len(atoms)) as bar:
             while True:
@@ -111,15 +116,16 @@ class Asker:
                         bar.update(len(inputs))
                     elif len(inputs) == 1:  # as at most nodes
                         answer = atoms[inputs[0]][self.layout.atoms_of(node.query)]
-                        branches.append((node, answer, inputs))
+                        branches.append((node, answer, True, inputs))
                     else:
                         answers = atoms[inputs[:, None], self.layout.atoms_of(node.query)]
-                        branches += [(node, a, inputs[rows]) for a, rows in _distinct(answers)]
+                        groups = _distinct(answers)
+                        branches += [(node, a, len(groups) == 1, inputs[at]) for a, at in groups]
                 if not branches:
                     return [traces[i] for i in range(len(atoms))]
                 batch = [branches.pop() for _ in range(min(len(branches), self.model.batch_size))]
-                parents, replies, members = zip(*batch, strict=True)
-                reached = list(zip(self.children(parents, replies), members, strict=True))
+                parents, replies, lasts, members = zip(*batch, strict=True)
+                reached = list(zip(self.children(parents, replies, lasts), members, strict=True))
 
 
 def _distinct(answers: Array) -> list[tuple[Array, list[int]]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor
 
 from ipbook.arrays import Array
@@ -12,13 +13,14 @@ from ipbook.models.exemplars.deform import patterns, random_moves, spread
 from ipbook.models.exemplars.kernels import in_threads
 from ipbook.models.exemplars.rendering import GROUP, render
 from ipbook.models.exemplars.settings import Settings
+from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS, Surprises, set_row
 from ipbook.models.protocol import Sample
 from ipbook.progress import progress
 from ipbook.queries.layout import Layout
 
-UNITS = 16  # Surprises are whole sixteenths of a nat, so sums are exact, in any order.
 STEPS = 2**14  # a pixel's probability is rounded to a multiple of one over this
-ROUND = 128 * GROUP  # pictures between two steps of the progress bar
+ROUND = 32 * BLOCK  # pictures between two steps of the progress bar
+LEAST = np.exp(-255 / UNITS)  # the least probability, whose surprise fills a byte
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +28,14 @@ class Bank:
     """Exemplars in order of class. The `copies` made from one training example are neighbours.
 
     Attributes:
-        surprise: Minus the log-probability of each value of each atom, values × exemplars, a byte
-            each. An answer therefore reads a few contiguous rows.
+        surprises: Of each value of each atom. An answer reads a few contiguous rows of them.
         first_row: The row of each atom's value 0.
         packed: Each exemplar's own values, `bits` each, exemplars × 32-bit words.
         starts: Where each class begins, and where the last ends.
         examples: The training example behind each family of copies.
     """
 
-    surprise: Tensor
+    surprises: Surprises
     first_row: Array
     packed: Tensor
     bits: int
@@ -48,7 +49,7 @@ class Bank:
 
 def bytes_per_exemplar(layout: Layout) -> int:
     """The memory that one exemplar takes."""
-    return int(layout.n_values.sum()) + layout.n_atoms * _bits(layout) // 8 + 4
+    return int(_planes(layout)[-1]) // 2 + 1 + layout.n_atoms * _bits(layout) // 8 + 4
 
 
 def make_bank(
@@ -64,49 +65,71 @@ def make_bank(
     layout, bits = sample.layout, _bits(sample.layout)
     examples = examples[np.argsort(sample.labels[examples], kind="stable")]
     size = len(examples) * copies
-    surprise = np.empty((layout.n_values.sum(), size), np.uint8)
+    surprises = Surprises.blank(_planes(layout), size)
     packed = np.empty((size, -(-layout.n_atoms * bits // 32)), np.int32)
     atoms = np.ascontiguousarray(sample.atoms[examples], np.uint8)
     first_row = np.cumsum(layout.n_values) - layout.n_values
     if layout.grid is None:
         for column, row, chances in zip(atoms.T, first_row, tables, strict=True):
-            surprise[row : row + len(chances)] = _surprise(chances.numpy().T, 0, 1)[:, column]
+            for value, surprise in enumerate(_surprise(chances.numpy().T.copy())):
+                set_row(surprises, row + value, column.copy(), surprise)
         packed[:] = _pack(atoms, bits)
     else:
-        _render(atoms, layout, settings, seed, surprise, packed)
+        _render(atoms, layout, settings, seed, surprises, packed)
     starts = np.searchsorted(sample.labels[examples], np.arange(len(sample.prior) + 1)) * copies
-    held = [torch.from_numpy(each).to(on) for each in (surprise, packed)]
-    return Bank(held[0], first_row, held[1], bits, starts, examples, copies)
+    held = torch.from_numpy(packed).to(on)
+    return Bank(surprises.to(on), first_row, held, bits, starts, examples, copies)
 
 
 def _render(
-    pictures: Array, layout: Layout, settings: Settings, seed: int, surprise: Array, packed: Array
+    pictures: Array, layout: Layout, settings: Settings, seed: int, out: Surprises, packed: Array
 ) -> None:
-    """Fill `surprise` and `packed` with deformed copies of the pictures."""
+    """Fill `out` and `packed` with deformed copies of the pictures."""
     assert layout.grid is not None
     grid, copies, random = layout.grid, len(packed) // len(pictures), np.random.default_rng(seed)
-    table = _surprise(np.linspace(0, 1, STEPS + 1), settings.noise, layout.n_values[0])
+    chances, levels = pixel_levels(settings.noise, layout.n_values[0])
+    out.tables[:] = _surprise(chances)
+    if layout.n_values[0] == 2:
+        out.tables[::2] = _surprise(1 - chances)
     down, across = (spread(side, settings.blur) for side in grid)
-    shared = patterns(grid), down, across, table, _bits(layout), surprise, packed
+    shared = patterns(grid), down, across, levels, _bits(layout), out.words, packed
 
-    def fill(first: int, moves: Array) -> None:
-        render(pictures[first : first + GROUP], first * copies, moves, *shared)
+    def fill(first: int, moves: list[Array]) -> None:
+        """A thread takes whole blocks, since the exemplars of a block share its words."""
+        for start, move in zip(range(first, len(pictures), GROUP), moves):
+            render(pictures[start : start + GROUP], start * copies, move, *shared)
+
+    def draw_moves(first: int) -> list[Array]:
+        groups = range(first, min(first + BLOCK, len(pictures)), GROUP)
+        return [random_moves(grid, copies, settings.warp, settings.shift, random) for _ in groups]
 
     with progress("Making exemplars", len(pictures)) as bar:
         for start in range(0, len(pictures), ROUND):
-            firsts = range(start, min(start + ROUND, len(pictures)), GROUP)
-            moves = [
-                random_moves(grid, copies, settings.warp, settings.shift, random) for _ in firsts
-            ]
-            in_threads(fill, firsts, moves)
+            firsts = range(start, min(start + ROUND, len(pictures)), BLOCK)
+            in_threads(fill, firsts, map(draw_moves, firsts))
             bar.update(firsts.stop - start)
 
 
-def _surprise(share: Array, noise: float, n_values: int) -> Array:
-    """Mix in the noise, and give minus the log in whole units."""
-    with np.errstate(divide="ignore"):
-        nats = -np.log(share * (1 - noise) + noise / n_values)
-    return np.asarray(np.minimum(nats * UNITS + 0.5, 255), np.uint8)
+def pixel_levels(noise: float, n_values: int) -> tuple[Array, Array]:
+    """The probabilities that a pixel's value can have in the bank, at even steps of their log-odds.
+
+    Also the nearest of them for each of `STEPS` probabilities before the noise is mixed in.
+    """
+    noisy = np.linspace(0, 1, STEPS + 1) * (1 - noise) + noise / n_values
+    odds = logit(noisy.clip(LEAST, 1 - LEAST))
+    steps, gap = np.linspace(odds[0], odds[-1], LEVELS, retstep=True)
+    return expit(steps), np.rint((odds - odds[0]) / gap).astype(np.uint8)
+
+
+def _surprise(chances: Array) -> Array:
+    """Minus the log, in whole units."""
+    return np.asarray(-np.log(np.maximum(chances, LEAST)) * UNITS + 0.5, np.uint8)
+
+
+def _planes(layout: Layout) -> Array:
+    """Each row's plane. The two values of a black-and-white pixel share one."""
+    shared = layout.grid is not None and layout.n_values[0] == 2
+    return np.arange(layout.n_values.sum()) // (2 if shared else 1)
 
 
 def _bits(layout: Layout) -> int:

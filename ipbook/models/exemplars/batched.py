@@ -13,8 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars import engine
-from ipbook.models.exemplars.bank import UNITS, Bank
+from ipbook.models.exemplars.bank import Bank
 from ipbook.models.exemplars.engine import FAR, WHOLE, Belief, Step
+from ipbook.models.exemplars.surprises import UNITS
 from ipbook.queries.layout import Layout
 
 TINY = 1e-300
@@ -52,21 +53,23 @@ class Batched:
         self, swarms: Sequence[Swarm], steps: Sequence[Step], scale: Array
     ) -> tuple[list[Swarm], Array]:
         totals = torch.stack([swarm.total for swarm in swarms]).int()
-        for row in self._put(_padded([step.rows for step in steps], -1)).T:
-            totals += self.bank.surprise[row] * (row >= 0)[:, None]
+        everyone = torch.arange(len(self.bank), device=totals.device)
+        for row in self._put(_padded([step.rows for step in steps], -1)).T[..., None]:
+            totals += self.bank.surprises.at(row, everyone) * (row >= 0)
         dropped = ~self._put([step.live for step in steps])[:, self.labels]
         return self._believe(totals.masked_fill_(dropped, FAR), steps, self.stride, scale)
 
     def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
-        by_family, sums = self.bank.surprise.unflatten(1, (-1, self.bank.copies)), []
+        copies, sums = np.arange(self.bank.copies), []
+        members = (families[..., None] * len(copies) + copies).reshape(len(steps), -1)
         for first in range(0, len(steps), self.batch_size):
             batch = slice(first, first + self.batch_size)
-            some, chosen = steps[batch], self._put(families[batch])
+            some, chosen = steps[batch], self._put(members[batch])
             rows = self._put([step.rows for step in some])
-            found = by_family[rows[..., None], chosen[:, None]].sum(dim=1, dtype=torch.int32)
-            totals = found.new_full((len(found), *by_family.shape[1:]), FAR)
-            totals[self._each(chosen), chosen] = found - found.amin(dim=(1, 2), keepdim=True)
-            sums.append(self._believe(totals.flatten(1), some, 1, scale)[1])
+            found = self.bank.surprises.at(rows[..., None], chosen[:, None]).sum(dim=1)
+            totals = found.new_full((len(found), len(self.bank)), FAR)
+            totals.scatter_(1, chosen, found - found.amin(dim=1, keepdim=True))
+            sums.append(self._believe(totals, some, 1, scale)[1])
         return np.concatenate(sums)
 
     def _believe(
@@ -148,7 +151,7 @@ class Batched:
         return torch.where(gain > 0, gain / costs, gain * costs)
 
     def _put(self, values: Any) -> Tensor:
-        return torch.as_tensor(np.asarray(values), device=self.bank.surprise.device)
+        return torch.as_tensor(np.asarray(values), device=self.bank.packed.device)
 
     def _each(self, index: Tensor) -> Tensor:
         """Numbers the histories, in a shape that broadcasts with `index`."""
@@ -231,7 +234,7 @@ class Batched:
         """Each particle's probability for each value: histories × atoms × values × particles."""
         values = torch.arange(int(self.layout.n_values.max()), device=atoms.device)
         rows = self.first_row[atoms][..., None] + values % sizes
-        surprise = self.bank.surprise[rows[..., None], particles[:, None, None]].double()
+        surprise = self.bank.surprises.at(rows[..., None], particles[:, None, None]).double()
         chances = (surprise / -UNITS).exp() * (values < sizes)[..., None]
         return chances / chances.sum(dim=2, keepdim=True)
 

@@ -131,7 +131,10 @@ class Calibration:
         reveals = []
         for (example, state), mask in zip(states.items(), masks, strict=True):
             new = np.flatnonzero(mask & (state.values < 0))
-            reveals.append(Reveal(new, self.sample.atoms[example, new], example + state.depth))
+            last = state.depth > len(PARTICLES)  # only the root is shared
+            reveals.append(
+                Reveal(new, self.sample.atoms[example, new], example + state.depth, last)
+            )
         return dict(zip(states, model.update(list(states.values()), reveals), strict=True))
 
     def _ask(

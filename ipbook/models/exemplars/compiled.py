@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ipbook.arrays import Array
@@ -15,6 +16,7 @@ from ipbook.models.exemplars.bank import Bank
 from ipbook.models.exemplars.engine import Belief, Step
 from ipbook.models.exemplars.kernels import in_threads
 from ipbook.models.exemplars.steps import believe, pick
+from ipbook.models.exemplars.surprises import BLOCK, Surprises, row_sums
 from ipbook.queries.layout import Layout
 
 EVERYONE = np.empty(0, np.uint32)
@@ -39,14 +41,15 @@ class Compiled:
 
     def __init__(self, bank: Bank, layout: Layout) -> None:
         self.bank, self.layout = bank, layout
-        self.surprise, self.packed = bank.surprise.numpy(), bank.packed.numpy()
+        self.surprises = Surprises(*(each.numpy() for each in bank.surprises))
+        self.packed = bank.packed.numpy()
         self.costs = layout.costs / layout.costs.min()
         self.radix, self.n_codes = engine.answer_codes(layout)
         self.stride = engine.stride(len(bank), bank.copies)
         self.top = int(layout.n_values[0]) - 1 if layout.grid else 0
 
     def start(self, surprise: Tensor) -> Swarm:
-        return Swarm(surprise.numpy(), 0)
+        return Swarm(np.pad(surprise.numpy(), (0, -len(surprise) % BLOCK)), 0)
 
     def add(
         self, swarms: Sequence[Swarm], steps: Sequence[Step], scale: Array
@@ -72,7 +75,7 @@ class Compiled:
         shortlists = (firsts + np.arange(copies)).astype(np.uint32).reshape(len(steps), -1)
 
         def sums(members: Array, step: Step) -> Array:
-            total = weighing.whole_surprise(self.surprise, step.rows, usual, base, members, copies)
+            total = weighing.whole_surprise(self.surprises, step.rows, usual, base, members)
             starts = members.searchsorted(self.bank.starts)
             return self._believe(total, 0, total, 1, starts, members, step, scale)[1]
 
@@ -81,17 +84,17 @@ class Compiled:
     @cached_property
     def _usual(self) -> tuple[Array, Array]:
         """The row of each atom's least surprising value, and the sum of those rows."""
-        means = self.surprise[:, :: len(self.bank) // 1000 + 1].mean(axis=1)
-        rows = self.bank.first_row + means.reshape(self.layout.n_atoms, -1).argmin(axis=1)
-        total = np.zeros(len(self.bank), np.int32)
-        for row in rows:
-            total += self.surprise[row]
-        return rows, total
+        size, every = len(self.bank), torch.arange(len(self.surprises.planes))
+        some = self.bank.surprises.at(every[:, None], torch.arange(0, size, size // 1000 + 1))
+        sums = some.numpy().sum(axis=1).reshape(self.layout.n_atoms, -1)
+        rows = self.bank.first_row + sums.argmin(axis=1)
+        return rows, row_sums(self.surprises, rows, np.arange(size, dtype=np.uint32))
 
     def _add(self, parent: Swarm, step: Step, scale: Array) -> tuple[Swarm, Array]:
-        starts, before = self.bank.starts, (parent.total, parent.least, self.surprise)
-        added = weighing.add_surprise(*before, step.rows, starts, step.live, self.stride)
-        return self._believe(*added, self.stride, starts, EVERYONE, step, scale)
+        starts, before = self.bank.starts, (parent.total, parent.least, self.surprises)
+        total = parent.total if step.last else np.empty_like(parent.total)
+        added = weighing.add_surprise(*before, step.rows, starts, step.live, self.stride, total)
+        return self._believe(total, *added, self.stride, starts, EVERYONE, step, scale)
 
     def _believe(
         self,
@@ -120,7 +123,7 @@ class Compiled:
         atoms, weights = reveals[queries, 0], choosing.overall(weights, edges, masses)
         rows, sizes = self.bank.first_row[atoms], self.layout.n_values[atoms]
         bits = information.of_each_atom(
-            self.surprise, rows, sizes, particles, weights, edges, masses
+            self.surprises, rows, sizes, particles, weights, edges, masses
         )
         best = choosing.best(bits / self.costs[queries])
         return queries[best], bits[best]
@@ -139,8 +142,8 @@ class Compiled:
         sizes, rows = self.layout.n_values[atoms], self.bank.first_row[atoms]
         if prod(sizes.tolist()) <= engine.ENUMERATED:
             drawn = particles, weights, edges, masses
-            return query, information.enumerated(self.surprise, rows, sizes, *drawn)
-        chances = information.value_chances(self.surprise, rows, sizes, particles)
+            return query, information.enumerated(self.surprises, rows, sizes, *drawn)
+        chances = information.value_chances(self.surprises, rows, sizes, particles)
         return query, _sampled_information(chances, sizes, weights, edges, masses, belief.seed)
 
 

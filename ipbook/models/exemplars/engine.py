@@ -30,8 +30,8 @@ import numpy as np
 from torch import Tensor
 
 from ipbook.arrays import Array
-from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.surprises import UNITS
 from ipbook.queries.layout import Layout
 
 WINDOW = 12.0  # nats; an exemplar further than this below the best has no weight
@@ -65,6 +65,7 @@ class Step(NamedTuple):
         live: Whether each class still counts. One that does not never will again.
         sharpness: 0 to choose the one that leaves `neighbours` exemplars with weight.
         size: How many particles to draw.
+        last: Whether the swarm that is extended may be overwritten.
     """
 
     rows: Array
@@ -74,6 +75,7 @@ class Step(NamedTuple):
     neighbours: float
     size: int
     seed: int
+    last: bool = False
 
 
 class Belief(NamedTuple):

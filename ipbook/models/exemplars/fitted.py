@@ -52,7 +52,7 @@ class FittedExemplars:
         self.openings = openings or {}
         self.bank, self.sample, self.settings = bank, sample, settings
         self.layout, self.prior = sample.layout, sample.prior
-        self.engine: Engine = engine or (Compiled if bank.surprise.is_cpu else Batched)(
+        self.engine: Engine = engine or (Compiled if bank.packed.is_cpu else Batched)(
             bank, self.layout
         )
         self._hidden = np.isin(bank.examples, hidden)
@@ -60,7 +60,7 @@ class FittedExemplars:
         self._sizes = np.maximum(np.bincount(shown, minlength=len(self.prior)), 1) * bank.copies
         self._neighbours = len(shown) ** 0.5 * bank.copies
         hidden_copies = torch.from_numpy(self._hidden.repeat(bank.copies))
-        far = hidden_copies.to(bank.surprise.device).short() * FAR
+        far = hidden_copies.to(bank.packed.device).short() * FAR
         self._start, self._every = self.engine.start(far), np.ones(len(self.prior), bool)
         self._hopeless = self.prior * HOPELESS * bool(self.layout.grid and len(bank) >= LARGE)
 
@@ -85,7 +85,7 @@ class FittedExemplars:
             rows = self.bank.first_row[reveal.atoms] + reveal.values
             sharpness = 0.0 if self.layout.grid else self.settings.sharpness_at(n_seen[i])
             wanted = sharpness, self._neighbours, sizes[i]
-            steps.append(Step(rows, values[i], live[i], *wanted, reveal.seed))
+            steps.append(Step(rows, values[i], live[i], *wanted, reveal.seed, reveal.last))
         swarms, evidence = self._add([state.swarm for state in states], steps)
         posteriors = self.settings.trust.posterior(evidence, n_seen, self.prior)
         seeds = [reveal.seed for reveal in reveals]

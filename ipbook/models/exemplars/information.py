@@ -4,8 +4,8 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars import lanes
-from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.surprises import LEVELS, UNITS, Surprises, locate
 
 CHANCE = np.exp(-np.arange(256) / UNITS).astype(np.float32)
 RARE = 1e-9  # an answer and class less likely than this add nothing worth a logarithm
@@ -13,18 +13,28 @@ AT_ONCE = 256  # particles: few enough for the cache, and for BLAS to keep to on
 
 
 @compiled
-def value_chances(surprise: Array, first_rows: Array, sizes: Array, particles: Array) -> Array:
+def value_chances(surprises: Surprises, first_rows: Array, sizes: Array, particles: Array) -> Array:
     """Each particle's probability for each value of each atom: atoms × values × particles."""
     chances = np.zeros((len(sizes), sizes.max(), len(particles)), np.float32)
+    words, planes, tables = surprises
+    at, shifts = np.empty(len(particles), np.uint32), np.empty(len(particles), np.uint8)
+    for i in range(len(particles)):
+        at[i], shifts[i] = locate(particles[i])
+    levels, table, plane = np.empty(len(particles), np.uint8), np.empty(LEVELS, np.float32), -1
     for k in range(len(sizes)):
-        total = np.zeros(len(particles), np.float32)
-        next_atom = first_rows[min(k + 1, len(sizes) - 1)]
-        for value in range(sizes[k]):
-            row, out = surprise[first_rows[k] + value], chances[k, value]
-            following = first_rows[k] + value + 1 if value + 1 < sizes[k] else next_atom
-            for i in range(len(particles)):
-                lanes.prefetch(surprise, following * surprise.shape[1] + particles[i])
-                out[i] = CHANCE[row[particles[i]]]
+        total, last = np.zeros(len(particles), np.float32), first_rows[k] + sizes[k] - 1
+        for row in range(first_rows[k], last + 1):
+            if planes[row] != plane:
+                plane, next_atom = planes[row], first_rows[min(k + 1, len(sizes) - 1)]
+                following = plane + 1 if plane < planes[last] else planes[next_atom]
+                for i in range(len(particles)):
+                    lanes.prefetch(words, following * words.shape[1] + at[i])
+                    levels[i] = words[np.uint64(plane), at[i]] >> (shifts[i] & 15) & LEVELS - 1
+            out = chances[k, row - first_rows[k]]
+            for level in range(LEVELS):
+                table[level] = CHANCE[tables[row, level]]
+            for i in range(len(out)):
+                out[i] = table[levels[i]]
             for i in range(len(out)):
                 total[i] += out[i]
         for value in range(sizes[k]):
@@ -88,7 +98,7 @@ def every_joint(chances: Array, sizes: Array, weights: Array, edges: Array) -> A
 
 @compiled
 def enumerated(
-    surprise: Array,
+    surprises: Surprises,
     first_rows: Array,
     sizes: Array,
     particles: Array,
@@ -97,7 +107,7 @@ def enumerated(
     masses: Array,
 ) -> float:
     """The information of the atoms together, summed over all their answers."""
-    chances = value_chances(surprise, first_rows, sizes, particles)
+    chances = value_chances(surprises, first_rows, sizes, particles)
     return divergence(every_joint(chances, sizes, weights, edges), masses)
 
 
@@ -118,7 +128,7 @@ def divergence(joint: Array, masses: Array) -> float:
 
 @compiled
 def of_each_atom(
-    surprise: Array,
+    surprises: Surprises,
     first_rows: Array,
     sizes: Array,
     particles: Array,
@@ -129,7 +139,7 @@ def of_each_atom(
     """The information of each atom alone."""
     bits = np.zeros(len(sizes))
     for k in range(len(sizes)):
-        chances = value_chances(surprise, first_rows[k : k + 1], sizes[k : k + 1], particles)
+        chances = value_chances(surprises, first_rows[k : k + 1], sizes[k : k + 1], particles)
         bits[k] = divergence(by_class(chances[0], weights, edges), masses)
     return bits
 

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 32  # as many as a word has bits
-_INT = ir.IntType(32)
+_BYTE, _INT = ir.IntType(8), ir.IntType(32)
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the argument `typing`
 
 
@@ -69,6 +69,7 @@ _define(operator.sub, _B.sub, _B.fsub)
 _define(operator.mul, _B.mul, _B.fmul)
 _define(operator.and_, _B.and_)
 _define(operator.or_, _B.or_)
+_define(operator.rshift, _B.lshr)  # brings in zeros
 _define(operator.eq, lambda builder, left, right: builder.icmp_signed("==", left, right))
 _define(
     operator.lt,
@@ -148,6 +149,29 @@ def where(typing: Any, mask: Any, lanes: Any, other: Any) -> Any:
         return builder.select(*values[:2], _spread(context, builder, values[2], other, lanes.dtype))
 
     return lanes(mask, lanes, other), build
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, place: Any, lanes: Any) -> Any:
+    """Replace each byte of the lanes by one of the table's 16 from this place: its low bits say."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, signature, values)
+        sixteen = builder.bitcast(first, ir.VectorType(_BYTE, 16).as_pointer())
+        entries, kind = (
+            builder.load(sixteen, align=1),
+            ir.VectorType(_BYTE, WIDTH * lanes.dtype.bitwidth // 8),
+        )
+        places, found = (
+            builder.and_(builder.bitcast(values[2], kind), kind([15] * kind.count)),
+            kind(None),
+        )
+        for i in map(_INT, range(kind.count)):
+            entry = builder.extract_element(entries, builder.extract_element(places, i))
+            found = builder.insert_element(found, entry, i)
+        return builder.bitcast(found, values[2].type)
+
+    return lanes(table, types.intp, lanes), build
 
 
 @intrinsic

@@ -8,6 +8,7 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.surprises import locate
 
 GROUP = 32
 SHARP_SHARE = np.float32(0.3)  # of a pixel's probability comes from the exemplar before blurring
@@ -22,18 +23,18 @@ def render(
     patterns: Array,
     down: Array,
     across: Array,
-    table: Array,
+    levels: Array,
     bits: int,
-    surprise: Array,
+    words: Array,
     packed: Array,
 ) -> None:
-    """Fill the bank's `surprise` and `packed` for these pictures, from exemplar `first` on.
+    """Fill the bank's `words` and `packed` for these pictures, from exemplar `first` on.
 
-    A pixel takes the value of the deformed picture there, or of a pixel nearby, or noise. `table`
-    gives a value's surprise, at even steps of its probability before the noise.
+    A pixel takes the value of the deformed picture there, or of a pixel nearby, or noise. `levels`
+    gives a value's level, at even steps of its probability before the noise.
     """
     (n, n_pixels), copies = pictures.shape, len(moves)
-    levels, shape = len(surprise) // n_pixels, (len(down), len(across), GROUP)
+    planes, shape = len(words) // n_pixels, (len(down), len(across), GROUP)
     originals, moved = np.zeros(shape, np.float32), np.empty(shape, np.float32)
     sharp, partly = np.empty(shape, np.float32), np.empty(shape, np.float32)
     shares, rest = np.empty(shape, np.float32), np.empty(shape, np.float32)
@@ -46,15 +47,17 @@ def render(
         _pack(moved.reshape(-1, GROUP), bits, packed, first + copy, copies, n)
         own, share, left = sharp.ravel(), shares.ravel(), rest.ravel()
         left[:] = 1
-        for level in range(1, levels):
-            for i in range(len(own)):  # a grey between two levels is shared between them
-                own[i] = max(ONE - abs(values[i] - np.float32(level)), ZERO)
+        exemplars = first + copy + copies * np.arange(n)
+        for value in range(1, max(planes, 2)):
+            for i in range(len(own)):  # a grey between two values is shared between them
+                own[i] = max(ONE - abs(values[i] - np.float32(value)), ZERO)
             _blur(sharp, down, across, partly, shares)
             for i in range(len(own)):
                 share[i] += SHARP_SHARE * (own[i] - share[i])
                 left[i] -= share[i]
-            _write(share, table, surprise, level, first + copy, copies, n)
-        _write(left, table, surprise, 0, first + copy, copies, n)
+            _write(share, levels, words, value % planes, exemplars)
+        if planes > 1:
+            _write(left, levels, words, 0, exemplars)
 
 
 @compiled
@@ -101,18 +104,17 @@ def _mix(weights: Array, rows: Array, out: Array) -> None:
 
 
 @compiled
-def _write(
-    shares: Array, table: Array, surprise: Array, level: int, first: int, step: int, n: int
-) -> None:
-    """Look up the surprises of one level, for `n` exemplars that lie `step` apart."""
-    n_pixels, top = len(shares) // GROUP, np.float32(len(table) - 1)
-    places, levels = np.empty(len(shares), np.uint16), len(surprise) // n_pixels
+def _write(shares: Array, levels: Array, words: Array, plane: int, exemplars: Array) -> None:
+    """Look up the exemplars' levels, and put them in this one of each pixel's planes."""
+    n_pixels, top = len(shares) // GROUP, np.float32(len(levels) - 1)
+    places, (at, shifts) = np.empty(len(shares), np.uint16), locate(exemplars)
     for i in range(len(shares)):
         places[i] = np.int32(min(max(shares[i], ZERO), ONE) * top + HALF)
     for pixel in range(n_pixels):
-        row = np.uint64(pixel * levels + level)
-        for i in range(n):
-            surprise[row, np.uint64(first + i * step)] = table[places[np.uint64(pixel * GROUP + i)]]
+        row = np.uint64(pixel * (len(words) // n_pixels) + plane)
+        for i in range(len(exemplars)):
+            level = levels[places[np.uint64(pixel * GROUP + i)]]
+            words[row, np.uint64(at[i])] |= level << (shifts[i] & 15)
 
 
 @compiled

@@ -34,7 +34,7 @@ def believe(
         sharpness = engine.sharpness_for(weighing.histogram(counted, least), neighbours)
     window, sums = engine.window(sharpness), np.zeros((len(scale), 4))
     runs = weighing.weigh(total, least, starts, live, sharpness, window, sums)
-    gaps = engine.gaps(sums[:, 0].copy(), scale, size, len(total))
+    gaps = engine.gaps(sums[:, 0].copy(), scale, size, starts[-1])
     particles, edges, weights = weighing.draw(
         total, least, starts, live, sharpness, window, runs, gaps, offset, size
     )

@@ -10,45 +10,86 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars import lanes
-from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.engine import BIN_BITS, BINS, FAR
 from ipbook.models.exemplars.kernels import compiled, inlined
 from ipbook.models.exemplars.lanes import WIDTH
+from ipbook.models.exemplars.surprises import (
+    BLOCK,
+    ROWS_AT_ONCE,
+    UNITS,
+    Surprises,
+    block_sums,
+    row_sums,
+    some_rows,
+)
 
-AHEAD = 512  # exemplars: how far ahead a row is fetched
+AHEAD = 8  # blocks: how far ahead a row is fetched
 ONE = 127 << 23  # the bits of the float 1
 
 
 @compiled
 def add_surprise(
-    parent: Array, least: int, surprise: Array, rows: Array, starts: Array, live: Array, stride: int
-) -> tuple[Array, int, Array]:
-    """The parent's surprise above `least`, plus the rows; its least; and every `stride`-th.
+    parent: Array,
+    least: int,
+    surprises: Surprises,
+    rows: Array,
+    starts: Array,
+    live: Array,
+    stride: int,
+    total: Array,
+) -> tuple[int, Array]:
+    """Set `total`, which may be `parent`, to the parent's surprise above `least` plus the rows.
 
-    The totals of a class that is not live mean nothing.
+    Both have room for whole blocks. The totals of a class that is not live mean nothing. Returns
+    the least of the others, and every `stride`-th.
     """
-    size, best = len(parent), lanes.spread(np.int16(FAR))
-    total, counted = np.empty(size + WIDTH, np.int16), np.empty(size // stride + 1, np.int16)
-    firsts, n = rows * size, 0
+    counted, best = np.empty(len(total) // stride + 1, np.int16), lanes.spread(np.int16(FAR))
+    n, done = 0, 0
     for label in np.flatnonzero(live):
-        stop = starts[label + 1]
-        for start in range(starts[label], stop, WIDTH):
-            after = lanes.load(parent, start, stop - start, FAR)
-            after = lanes.where(after < FAR, after - least, FAR)
-            lanes.prefetch(parent, start + AHEAD)
-            for k in range(len(firsts)):
-                place = firsts[k] + start
-                lanes.prefetch(surprise, place + AHEAD)
-                row = lanes.load(surprise, place, stop - start, 0)
-                after = after + lanes.convert(row, np.int16)
-                after = lanes.where(after < FAR, after, FAR)
-            lanes.store(total, start, after)
-            best = lanes.where(after < best, after, best)
-        for i in range(-(-starts[label] // stride), -(-stop // stride)):
-            counted[np.uint64(n)] = total[np.uint64(i * stride)]  # while it is in the cache
+        start, stop = starts[label], starts[label + 1]
+        begin, done = max(start // BLOCK, done), -(-stop // BLOCK)  # classes may share a block
+        _add_rows(parent, least, surprises, rows, 0, begin, done, total)
+        for first in range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE):
+            _add_rows(total, 0, surprises, rows, first, begin, done, total)
+        for place in range(start, stop, WIDTH):  # while they are in the cache
+            run = lanes.load(total, place, stop - place, FAR)
+            best = lanes.where(run < best, run, best)
+        for i in range(-(-start // stride), -(-stop // stride)):
+            counted[np.uint64(n)] = total[np.uint64(i * stride)]
             n += 1
-    lanes.store(total, size, best)  # in the room left for the last run to spill into
-    return total[:size], int(total[size:].min()), counted[:n]
+    bests = np.empty(WIDTH, np.int16)
+    lanes.store(bests, 0, best)
+    return int(bests.min()), counted[:n]
+
+
+@compiled
+def _add_rows(
+    parent: Array,
+    least: int,
+    surprises: Surprises,
+    rows: Array,
+    first: int,
+    begin: int,
+    end: int,
+    total: Array,
+) -> None:
+    """`add_surprise` for some rows, from `first` on, and the blocks from `begin` to `end`."""
+    words, (firsts, tables) = surprises.words, some_rows(surprises, rows, first)
+    for block in range(begin, end):
+        a, b, c, d = block_sums(words, firsts, tables, block, block + AHEAD)
+        _add_run(parent, least, a, total, block * BLOCK)
+        _add_run(parent, least, b, total, block * BLOCK + WIDTH)
+        _add_run(parent, least, c, total, block * BLOCK + 2 * WIDTH)
+        _add_run(parent, least, d, total, block * BLOCK + 3 * WIDTH)
+
+
+@inlined
+def _add_run(parent: Array, least: int, more: Any, total: Array, place: int) -> None:
+    lanes.prefetch(parent, place + AHEAD * BLOCK)
+    before = lanes.load(parent, place, WIDTH, 0)
+    before = lanes.where(before < FAR, before - least, FAR)
+    room = lanes.spread(np.int16(FAR)) - before
+    lanes.store(total, place, before + lanes.where(more < room, more, room))
 
 
 @compiled
@@ -158,31 +199,14 @@ def _due(runs: Array, scale: float, passed: float) -> tuple[Array, Array]:
 
 @compiled
 def whole_surprise(
-    surprise: Array, rows: Array, usual: Array, base: Array, members: Array, copies: int
+    surprises: Surprises, rows: Array, usual: Array, base: Array, members: Array
 ) -> Array:
     """The members' surprise at the rows, above its least. `base` is the sum of the `usual` rows."""
     odd = np.flatnonzero(rows != usual)
-    more = _row_sums(surprise, rows[odd], members, copies)
-    less = _row_sums(surprise, usual[odd], members, copies)
+    more, less = row_sums(surprises, rows[odd], members), row_sums(surprises, usual[odd], members)
     for i in range(len(members)):
         more[i] += base[members[i]] - less[i]
     total, least = np.empty(len(members), np.int16), more.min()
     for i in range(len(members)):
         total[i] = min(more[i] - least, FAR)
     return total
-
-
-@compiled
-def _row_sums(surprise: Array, rows: Array, members: Array, copies: int) -> Array:
-    """Sum these rows at the members, which come in whole families."""
-    totals, size = np.zeros(len(members) + WIDTH, np.int32), surprise.shape[1]
-    for first in range(0, len(members), copies):
-        following = members[min(first + copies, len(members) - copies)]
-        for i in range(first, first + copies, WIDTH):
-            sums = lanes.spread(np.int32(0))
-            for k in range(len(rows)):
-                lanes.prefetch(surprise, rows[k] * size + following)
-                row = lanes.load(surprise, rows[k] * size + members[i], size - members[i], 0)
-                sums = sums + lanes.convert(row, np.int32)
-            lanes.store(totals, i, sums)  # the next family overwrites the lanes that are not ours
-    return totals[: len(members)]

@@ -7,19 +7,21 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
+from scipy.special import expit, logit
 
-from ipbook.models.exemplars.bank import UNITS, make_bank
+from ipbook.models.exemplars.bank import bytes_per_exemplar, make_bank
 from ipbook.models.exemplars.deform import patterns, random_moves
 from ipbook.models.exemplars.kernels import in_threads
 from ipbook.models.exemplars.rendering import GROUP
 from ipbook.models.exemplars.settings import Settings
+from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS
 from ipbook.models.protocol import Sample
 from ipbook.queries.layout import Layout
 
 
 @pytest.mark.parametrize(("levels", "grid"), [(2, (9, 7)), (5, (4, 11)), (17, (1, 6))])
 def test_each_exemplar_is_its_picture_moved_blurred_and_noisy(levels, grid):
-    n, copies, pixels = GROUP + 3, 3, np.prod(grid)
+    n, copies, pixels = BLOCK + 3, 3, np.prod(grid)
     atoms = np.random.default_rng(0).integers(levels, size=(n, pixels)).astype(np.uint8)
     layout, everyone = Layout.of([levels] * pixels, grid=grid), np.arange(n)
     sample = Sample(atoms, np.zeros(n, int), layout, np.ones(1), everyone)
@@ -32,7 +34,9 @@ def test_each_exemplar_is_its_picture_moved_blurred_and_noisy(levels, grid):
         return ndimage.gaussian_filter(picture, 0.8, mode="constant")
 
     random = np.random.default_rng(4)
-    moves = [random_moves(grid, copies, 1.2, 0.7, random) for _ in range(2)]
+    moves = [random_moves(grid, copies, 1.2, 0.7, random) for _ in range(0, n, GROUP)]
+    matrix = bank.surprises.at(torch.arange(levels * pixels)[:, None], torch.arange(n * copies))
+    half_step = np.ptp(logit([0.1 / levels, 0.9 + 0.1 / levels])) / (LEVELS - 1) / 2 + 0.005
     for exemplar, (i, copy) in enumerate(np.ndindex(n, copies)):
         places = np.indices(grid) + (moves[i // GROUP][copy] @ patterns(grid)).reshape(2, *grid)
         picture = atoms[i].reshape(grid).astype(float)
@@ -41,9 +45,20 @@ def test_each_exemplar_is_its_picture_moved_blurred_and_noisy(levels, grid):
         for level in range(levels):
             sharp = np.maximum(1 - abs(moved - level), 0)
             share = 0.3 * sharp + 0.7 * blur(sharp) / blur(np.ones(grid))
-            nats = -np.log(0.9 * share + 0.1 / levels).ravel()
-            found = bank.surprise[level::levels, exemplar].numpy()
-            assert found == pytest.approx(nats * UNITS, abs=0.6)
+            odds = logit(0.9 * share + 0.1 / levels).ravel()
+            most, least = (-np.log(expit(odds + way * half_step)) * UNITS for way in (-1, 1))
+            found = matrix[level::levels, exemplar].numpy()
+            assert np.all((least - 0.5 <= found) & (found <= most + 0.5))
+
+
+@pytest.mark.parametrize("levels", [2, 3, 16])
+def test_the_memory_that_is_foreseen_is_what_a_bank_takes(levels):
+    layout, everyone = Layout.of([levels] * 99, grid=(9, 11)), np.arange(BLOCK)
+    atoms, labels = np.zeros((BLOCK, 99), np.uint8), np.zeros(BLOCK, int)
+    sample = Sample(atoms, labels, layout, np.ones(1), everyone)
+    bank = make_bank(sample, everyone, 2, Settings(), 0, torch.device("cpu"))
+    taken = (bank.surprises.words.nbytes + bank.packed.nbytes) / len(bank)
+    assert taken <= bytes_per_exemplar(layout) <= taken + 5
 
 
 def test_a_shift_is_in_pixels_and_a_warp_in_proportion_to_the_side():

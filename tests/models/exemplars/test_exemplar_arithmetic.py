@@ -9,12 +9,13 @@ import torch
 from scipy.stats import entropy
 
 from ipbook.models.exemplars import engine as shared
-from ipbook.models.exemplars.bank import UNITS, make_bank
+from ipbook.models.exemplars.bank import make_bank
 from ipbook.models.exemplars.batched import Batched
 from ipbook.models.exemplars.evidence import FAINT, Trust, evidence_from
 from ipbook.models.exemplars.fitted import FittedExemplars
 from ipbook.models.exemplars.likeness import learn_likeness
 from ipbook.models.exemplars.settings import Settings
+from ipbook.models.exemplars.surprises import UNITS
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Budget
@@ -54,10 +55,18 @@ def build(name, engine, n=60, copies=3, hidden=()):
     return FittedExemplars(bank, sample, settings, hidden, engine), atoms
 
 
+def nats_of(bank):
+    """Rows × exemplars."""
+    rows, everyone = (
+        torch.arange(n, device=bank.packed.device) for n in (len(bank.surprises.planes), len(bank))
+    )
+    return bank.surprises.at(rows[:, None], everyone).cpu().numpy() / UNITS
+
+
 def exact_weights(model, atoms, values, sharpness, hidden=()):
     """Each exemplar's weight over its class's size, exemplars × classes."""
     bank = model.bank
-    nats = bank.surprise.cpu().numpy()[bank.first_row[atoms] + values].sum(axis=0) / UNITS
+    nats = nats_of(bank)[bank.first_row[atoms] + values].sum(axis=0)
     member = np.repeat(np.eye(3), np.diff(bank.starts), axis=0)
     member[np.isin(bank.examples, hidden).repeat(bank.copies)] = 0
     return np.exp(-sharpness * nats)[:, None] * member / member.sum(axis=0)
@@ -96,7 +105,7 @@ def sharpness_after(model, atoms, values):
 
 
 def exact_information(model, joint, atoms):
-    chances = np.exp(model.bank.surprise.cpu().numpy() / -UNITS)
+    chances = np.exp(-nats_of(model.bank))
     rows = [model.bank.first_row[a] + np.arange(model.layout.n_values[a]) for a in atoms]
     tables = [chances[each] / chances[each].sum(axis=0) for each in rows]
     table = np.array([np.prod(each, axis=0) @ joint for each in itertools.product(*tables)])
@@ -251,3 +260,18 @@ def test_the_engines_ask_the_same_questions(name, engine):
     for a, b in same:
         assert a.posteriors == pytest.approx(b.posteriors, abs=2e-3)
         assert a.information == pytest.approx(b.information, abs=5e-3)
+
+
+@pytest.mark.parametrize("name", ["patches", "columns"])
+def test_a_state_is_overwritten_only_by_its_last_answer(name):
+    model, inputs = build(name, "compiled")
+    asker = Asker(model, model.layout, [Budget(4)])
+    for x, trace in zip(inputs, asker.pursue(inputs)):  # these share states, and part
+        node = asker.root()
+        while node.waiting:
+            before, answer = node.state.swarm.total.copy(), x[model.layout.atoms_of(node.query)]
+            (child,) = asker.children([node], [answer], [False])
+            assert np.array_equal(node.state.swarm.total, before)
+            node = child
+        assert np.array_equal(node.trace.queries, trace.queries)
+        assert np.array_equal(node.trace.posteriors, trace.posteriors)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 from ipbook.models.exemplars import choosing, engine, tilting, weighing
-from ipbook.models.exemplars.bank import UNITS
 from ipbook.models.exemplars.engine import FAR
 from ipbook.models.exemplars.shortlist import Shortlist
+from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS, Surprises, set_row
 
 SEEDS = pytest.mark.parametrize("seed", range(12))
 
@@ -17,17 +18,41 @@ def classes(random):
     return np.append(0, sizes.cumsum()), (random.random(5) < 0.7) | (np.arange(5) == 2)
 
 
+def held(random, n_rows, size):
+    """A random matrix of surprises, rows × exemplars, and the same as the bank keeps it."""
+    surprises, kinds = Surprises.blank(np.arange(n_rows), size), random.integers(LEVELS, size=size)
+    tables = random.integers(256, size=(n_rows, LEVELS), dtype=np.uint8)
+    tables[:, 0] = 255  # the greatest sums
+    for row, table in enumerate(tables):
+        set_row(surprises, row, kinds, table)
+    return tables[:, kinds], surprises
+
+
+@pytest.mark.parametrize("n_kinds", [1, 16, 17, 200])
+def test_a_row_is_kept_exactly_unless_it_has_too_many_distinct_surprises(n_kinds):
+    random, surprises = np.random.default_rng(n_kinds), Surprises.blank(np.arange(2), 700)
+    surprise, kinds = random.permutation(256)[:n_kinds].astype(np.uint8), np.arange(700) % n_kinds
+    set_row(surprises, 1, kinds, surprise)
+    found = surprises.to("cpu").at(torch.arange(2)[:, None], torch.arange(700)).numpy().astype(int)
+    half_step = (np.ptp(surprise) / (LEVELS - 1) + 1) / 2 if n_kinds > LEVELS else 0
+    assert abs(found[1] - surprise[kinds]).max() <= half_step
+    assert (found[1].min(), found[1].max(), found[0].max()) == (surprise.min(), surprise.max(), 0)
+
+
 @SEEDS
-def test_surprise_is_added_to_the_live_classes_and_stops_at_the_most(seed):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_surprise_is_added_to_the_live_classes_and_stops_at_the_most(seed, in_place):
     random = np.random.default_rng(seed)
     starts, live = classes(random)
-    parent = random.choice([40, 700, FAR - 60, FAR], starts[-1]).astype(np.int16)
-    surprise = random.integers(256, size=(20, starts[-1]), dtype=np.uint8)
-    rows, alive = 19 - np.arange(seed), live.repeat(np.diff(starts))
-    total, least, counted = weighing.add_surprise(parent, 40, surprise, rows, starts, live, 3)
-    before = np.where(parent == FAR, FAR, parent - 40)
-    expected = np.minimum(before + surprise[rows].sum(axis=0, dtype=int), FAR)
-    assert np.array_equal(total[alive], expected[alive])
+    size, alive = starts[-1], live.repeat(np.diff(starts))
+    parent = random.choice([40, 700, FAR - 60, FAR], size + -size % BLOCK).astype(np.int16)
+    matrix, surprises = held(random, 300, size)
+    rows = random.permutation(300)[: [0, 1, 9, 128, 129, 300][seed % 6]]
+    before = np.where(parent == FAR, FAR, parent - 40)[:size]
+    expected = np.minimum(before + matrix[rows].sum(axis=0, dtype=int), FAR)
+    total = parent if in_place else np.empty_like(parent)
+    least, counted = weighing.add_surprise(parent, 40, surprises, rows, starts, live, 3, total)
+    assert np.array_equal(total[:size][alive], expected[alive])
     assert least == expected[alive].min()
     assert np.array_equal(counted, expected[::3][alive[::3]])
 
@@ -59,16 +84,16 @@ def test_weights_and_particles_are_those_of_systematic_resampling(seed, size):
         assert kept[own] == pytest.approx(shares / shares.sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("copies", [1, 12, 32, 45])
-def test_a_whole_picture_is_summed_over_families_of_any_size(copies):
+@pytest.mark.parametrize("copies", [1, 12, 32, 150])
+@pytest.mark.parametrize("n_atoms", [30, 300])
+def test_a_whole_picture_is_summed_over_families_of_any_size(copies, n_atoms):
     random = np.random.default_rng(copies)
-    surprise = random.integers(256, size=(60, 9 * copies), dtype=np.uint8)
-    usual = 2 * np.arange(30)
-    rows, base = usual + random.integers(2, size=30), surprise[usual].sum(axis=0, dtype=np.int32)
+    (matrix, surprises), usual = held(random, 2 * n_atoms, 9 * copies), 2 * np.arange(n_atoms)
+    rows, base = usual + random.integers(2, size=n_atoms), matrix[usual].sum(axis=0, dtype=np.int32)
     members = (np.array([[0], [3], [4], [8]]) * copies + np.arange(copies)).ravel()
-    found = weighing.whole_surprise(surprise, rows, usual, base, members.astype(np.uint32), copies)
-    expected = surprise[rows][:, members].sum(axis=0, dtype=int)
-    assert np.array_equal(found, expected - expected.min())
+    found = weighing.whole_surprise(surprises, rows, usual, base, members.astype(np.uint32))
+    expected = matrix[rows][:, members].sum(axis=0, dtype=int)
+    assert np.array_equal(found, np.minimum(expected - expected.min(), FAR))
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4, 8])
