@@ -15,6 +15,7 @@ from ipbook.models.exemplars.engine import (
 from ipbook.models.exemplars.kernels import compiled
 
 LOWEST = -(2**31)
+TOGETHER = 8
 
 
 @compiled
@@ -119,39 +120,46 @@ def score(
     radix: Array,
     n_codes: int,
 ) -> Array:
-    """How far each candidate lowers the mean root of the doubt left: step 5 in `engine.py`."""
+    """How far each candidate lowers the mean root of the doubt left: step 5 in `engine.py`.
+
+    Candidates go `TOGETHER`, since one alone would keep waiting for the sum that it has just
+    written. A *cell* is one answer to one of them.
+    """
     m, heaviest = len(weights), weights.max()
     # One addition sums both the weights (low half) and their squares (high half).
     moments, masses = np.empty(m, np.uint64), class_masses(weights, edges)
     for i in range(m):
         square = np.uint64(np.int64(weights[i] ** 2 / heaviest * WHOLE))
         moments[i] = np.uint64(np.int64(weights[i] * WHOLE + 1)) + (square << np.uint64(32))
-    codes, touched = np.empty(m, np.uint32), np.empty(m + 1, np.uint32)
-    within, across = np.zeros(n_codes, np.uint64), np.zeros(n_codes, np.int32)
-    same, squares = np.empty(m, np.int32), np.empty(m, np.int32)
-    everyone, prior = np.empty(m, np.int32), np.empty(m, np.float32)
-    losses, doubt = np.empty(m, np.float32), np.zeros(n_codes, np.float32)
+    room, n_cells = TOGETHER * min(m, n_codes * len(masses)) + 1, TOGETHER * n_codes
+    codes, touched = np.empty((TOGETHER, m), np.uint32), np.empty(room, np.uint32)
+    within, across = np.zeros(n_cells, np.uint64), np.zeros(n_cells, np.int32)
+    same, squares = np.empty(room, np.int32), np.empty(room, np.int32)
+    everyone, prior = np.empty(room, np.int32), np.empty(room, np.float32)
+    losses, doubt = np.empty(room, np.float32), np.zeros(n_cells, np.float32)
     pseudo, unit = np.float32(SMOOTHING / m * WHOLE), np.float32(heaviest * WHOLE)
-    scores, present = np.zeros(len(queries) + 1), np.flatnonzero(masses)
-    for q in range(len(scores)):
+    scores, present = np.zeros(len(queries) + TOGETHER), np.flatnonzero(masses)
+    for start in range(0, len(queries) + 1, TOGETHER):  # the last asks nothing: the score to beat
         codes[:] = 0
-        if q < len(queries):  # the last asks nothing, which gives the score to beat
-            _encode(words, bits, reveals[queries[q]], unseen, radix[queries[q]], n_codes, codes)
-        n = np.uint64(0)  # counts the groups of particles with one answer and one class
+        for k, query in enumerate(queries[start : start + TOGETHER]):
+            _encode(words, bits, reveals[query], unseen, radix[query], n_codes, codes[k])
+        n = np.uint64(0)  # counts the groups of particles with one cell and one class
         for label in present:
             first, share = n, np.float32(masses[label])
             for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
-                code = codes[i]  # named, or it would be read again after every write
-                both = within[code]
-                within[code], touched[n] = both + moments[i], code
-                n += np.uint64(both == 0)
+                moment = moments[i]  # named, or it would be read again after every write
+                for k in range(TOGETHER):
+                    cell = np.uint64(codes[k, i] * TOGETHER + k)
+                    both = within[cell]
+                    within[cell], touched[n] = both + moment, cell
+                    n += np.uint64(both == 0)
             for j in range(first, n):
-                code = touched[j]
-                both = within[code]
-                within[code] = 0
+                cell = touched[j]
+                both = within[cell]
+                within[cell] = 0
                 same[j], squares[j] = np.int32(both), np.int32(both >> np.uint64(32))
                 prior[j] = share
-                across[code] += np.int32(both)
+                across[cell] += np.int32(both)
         for j in range(n):
             everyone[j] = across[touched[j]]
         for j in range(n):
@@ -164,13 +172,12 @@ def score(
         for j in range(n):
             losses[j] = doubt[touched[j]]
         for j in range(n):
-            code = touched[j]
-            across[code], doubt[code] = 0, 0
-        total = np.float32(0)
+            losses[j] = np.float32(same[j]) * np.sqrt(losses[j] + np.float32(SETTLED))
         for j in range(n):
-            total += np.float32(same[j]) * np.sqrt(losses[j] + np.float32(SETTLED))
-        scores[q] = total / WHOLE
-    return scores[-1] - scores[:-1]
+            cell = touched[j]
+            across[cell], doubt[cell] = 0, 0
+            scores[np.uint64(start + cell % TOGETHER)] += losses[j]
+    return (scores[len(queries)] - scores[: len(queries)]) / WHOLE
 
 
 @compiled

@@ -37,7 +37,7 @@ class Swarm(NamedTuple):
 class Compiled:
     """See `engine.Engine`."""
 
-    batch_size = 64
+    batch_size = 32
 
     def __init__(self, bank: Bank, layout: Layout) -> None:
         self.bank, self.layout = bank, layout

@@ -36,7 +36,10 @@ from ipbook.queries.layout import Layout
 
 WINDOW = 12.0  # nats; an exemplar further than this below the best has no weight
 FAR = 30_000  # the most surprise, so that it fits in 16 bits; an exemplar that reaches it stays
-SHARPNESSES = 2.0 ** (np.arange(-48, 1) / 8)  # that a history of a picture may get
+FINEST = float(
+    UNITS * np.log(2) / 2**16
+)  # a sharpness is a multiple of this, for 16-bit arithmetic
+SHARPNESSES = FINEST * np.rint(2 ** (np.arange(-48, 1) / 8) / FINEST)  # for histories of pictures
 BINS, BIN_BITS = 1024, 3  # of the histogram of surprises, from which a sharpness is chosen
 COUNTED = 30_000  # about this many exemplars go into that histogram
 PARTICLES = (32_000, 16_000, 6000, 2500, 1500, 1200, 1000)  # by depth; then the last
@@ -63,7 +66,7 @@ class Step(NamedTuple):
         rows: The bank's rows for the values just revealed.
         values: The value of every atom, or -1 while it is unseen.
         live: Whether each class still counts. One that does not never will again.
-        sharpness: 0 to choose the one that leaves `neighbours` exemplars with weight.
+        sharpness: From `rounded`, or 0 to choose one that leaves `neighbours` exemplars with weight.
         size: How many particles to draw.
         last: Whether the swarm that is extended may be overwritten.
     """
@@ -115,6 +118,11 @@ class Engine(Protocol):
 
     def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
         """The sums for whole pictures, each compared only with the copies in its families."""
+
+
+def rounded(sharpness: float) -> float:
+    """The nearest sharpness that the engines take."""
+    return FINEST * min(max(round(sharpness / FINEST), 1), 2**15 - 1)
 
 
 @compiled

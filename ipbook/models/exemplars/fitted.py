@@ -18,6 +18,7 @@ from ipbook.models.exemplars.engine import (
     Belief,
     Engine,
     Step,
+    rounded,
 )
 from ipbook.models.exemplars.evidence import evidence_from
 from ipbook.models.exemplars.settings import Settings
@@ -83,7 +84,7 @@ class FittedExemplars:
         n_seen, steps = np.count_nonzero(values >= 0, axis=1), []
         for i, reveal in enumerate(reveals):
             rows = self.bank.first_row[reveal.atoms] + reveal.values
-            sharpness = 0.0 if self.layout.grid else self.settings.sharpness_at(n_seen[i])
+            sharpness = 0.0 if self.layout.grid else rounded(self.settings.sharpness_at(n_seen[i]))
             wanted = sharpness, self._neighbours, sizes[i]
             steps.append(Step(rows, values[i], live[i], *wanted, reveal.seed, reveal.last))
         swarms, evidence = self._add([state.swarm for state in states], steps)
@@ -122,7 +123,7 @@ class FittedExemplars:
     def _whole_rows(self, atoms: Array) -> Iterator[Array]:
         for first in range(0, len(atoms), self.batch_size):
             rows = self.bank.first_row + atoms[first : first + self.batch_size]
-            swarms, sharpness = [self._start] * len(rows), self.settings.full_sharpness
+            swarms, sharpness = [self._start] * len(rows), rounded(self.settings.full_sharpness)
             for part in np.array_split(rows, rows.shape[1] // COLUMNS_AT_ONCE + 1, axis=1):
                 steps = [Step(row, UNSEEN, self._every, sharpness, 0, 1, 0) for row in part]
                 swarms, evidence = self._add(swarms, steps)

@@ -68,7 +68,7 @@ _define(operator.add, _B.add, _B.fadd)
 _define(operator.sub, _B.sub, _B.fsub)
 _define(operator.mul, _B.mul, _B.fmul)
 _define(operator.and_, _B.and_)
-_define(operator.or_, _B.or_)
+_define(operator.lshift, _B.shl)
 _define(operator.rshift, _B.lshr)  # brings in zeros
 _define(operator.eq, lambda builder, left, right: builder.icmp_signed("==", left, right))
 _define(
@@ -110,7 +110,13 @@ def load(typing: Any, array: Any, place: Any, count: Any, filler: Any) -> Any:
         with builder.if_else(few, likely=False) as (short, full):
             with short:  # by way of `spare`, so that `lanes` can stay in registers
                 builder.store(_spread(context, builder, values[3], array.dtype, array.dtype), spare)
-                cgutils.raw_memcpy(builder, spare, source, count, array.dtype.bitwidth // 8)
+                with cgutils.for_range(builder, count) as loop:
+                    # Atomic, or this would become a call, around which no register is kept.
+                    size = array.dtype.bitwidth // 8
+                    item = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", size)
+                    builder.store(
+                        item, builder.gep(builder.bitcast(spare, source.type), [loop.index])
+                    )
                 builder.store(builder.load(spare), lanes)
             with full:
                 whole = builder.bitcast(source, kind.as_pointer())
@@ -184,6 +190,36 @@ def convert(typing: Any, lanes: Any, to: Any) -> Any:
         return cast(builder, values[0], context.get_value_type(signature.return_type))
 
     return Lanes(to.dtype)(lanes, to), build
+
+
+def _high_half(extend: Callable[..., Any]) -> Any:
+    def product(typing: Any, lanes: Any, other: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            wide, right = (
+                ir.VectorType(_INT, WIDTH),
+                _spread(context, builder, values[1], other, lanes.dtype),
+            )
+            whole = builder.mul(extend(builder, values[0], wide), extend(builder, right, wide))
+            return builder.trunc(builder.lshr(whole, wide([16] * WIDTH)), right.type)
+
+        return lanes(lanes, other), build
+
+    return intrinsic(product)
+
+
+# The high half of the product of 16-bit numbers, with signs or without. `*` gives the low half.
+high_half, unsigned_high_half = _high_half(_B.sext), _high_half(_B.zext)
+
+
+@intrinsic
+def join(typing: Any, high: Any, low: Any) -> Any:
+    """The 32-bit numbers that have these halves."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = ir.VectorType(_INT, 2 * WIDTH)([i + k for i in range(WIDTH) for k in (WIDTH, 0)])
+        return builder.bitcast(builder.shuffle_vector(*values, places), ir.VectorType(_INT, WIDTH))
+
+    return Lanes(types.int32)(high, low), build
 
 
 @intrinsic

@@ -10,13 +10,12 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars import lanes
-from ipbook.models.exemplars.engine import BIN_BITS, BINS, FAR
+from ipbook.models.exemplars.engine import BIN_BITS, BINS, FAR, FINEST
 from ipbook.models.exemplars.kernels import compiled, inlined
 from ipbook.models.exemplars.lanes import WIDTH
 from ipbook.models.exemplars.surprises import (
     BLOCK,
     ROWS_AT_ONCE,
-    UNITS,
     Surprises,
     block_sums,
     row_sums,
@@ -24,7 +23,7 @@ from ipbook.models.exemplars.surprises import (
 )
 
 AHEAD = 8  # blocks: how far ahead a row is fetched
-ONE = 127 << 23  # the bits of the float 1
+STRETCH = 32 * WIDTH  # exemplars are weighed before any is summed, which keeps the processor busy
 
 
 @compiled
@@ -103,17 +102,16 @@ def histogram(surprises: Array, least: int) -> Array:
 
 @inlined
 def _weights(total: Array, start: int, stop: int, least: int, rate: int, window: int) -> Any:
-    """A run's weights: 2 to the power of -excess × rate / 2²³, from the bits of a float."""
-    excess = lanes.convert(lanes.load(total, start, stop - start, least + window) - least, np.int32)
-    bits = excess * -rate + ONE
-    x = lanes.reread(bits & 0x7FFFFF | ONE, np.float32)
-    rest = (((x * 0.01351073 - 0.00204666) * x + 0.1665762) * x + 0.31192204) * x + 0.51004264
-    return lanes.reread(lanes.where(excess < window, bits & 0x7F800000, 0), np.float32) * rest
+    """A run's weights: 2 to the power of -excess × rate / 2¹⁶, built as the bits of a float.
 
-
-@compiled
-def _rate(sharpness: float) -> int:
-    return int(sharpness / UNITS / np.log(2) * 2**23 + 0.5)
+    The power's whole part is the float's exponent. A cubic raises 2 to the rest, within 1 in 8,000.
+    """
+    excess = lanes.load(total, start, stop - start, least + window) - least
+    whole = lanes.where(excess < window, lanes.high_half(excess, -rate) + 127, 0)
+    rest = lanes.where(excess < window, excess * -rate, 0)
+    cubic = lanes.unsigned_high_half(rest, 5051) + 14919
+    cubic = lanes.unsigned_high_half(lanes.unsigned_high_half(cubic, rest) + 45555, rest)
+    return lanes.reread(lanes.join(whole, cubic) << 7, np.float32)
 
 
 @compiled
@@ -127,14 +125,19 @@ def weigh(
     total: Array, least: int, starts: Array, live: Array, sharpness: float, window: int, sums: Array
 ) -> Array:
     """Add each class's weights, and their squares, to `sums`. Return each run's weight."""
-    runs, rate = np.empty(len(total) // WIDTH + len(starts), np.float32), _rate(sharpness)
+    runs, rate = np.empty(len(total) // WIDTH + len(starts), np.float32), round(sharpness / FINEST)
+    held = np.empty(STRETCH, np.float32)
     for label in np.flatnonzero(live):
         stop, n = starts[label + 1], np.uint64(_first_run(starts[label], int(label)))
         mass, squares = 0.0, lanes.spread(np.float32(0))
-        for start in range(starts[label], stop, WIDTH):
-            weights = _weights(total, start, stop, least, rate, window)
-            runs[n] = run = lanes.total(weights)
-            mass, squares, n = mass + run, squares + weights * weights, n + np.uint64(1)
+        for first in range(starts[label], stop, STRETCH):
+            places = range(0, min(STRETCH, stop - first), WIDTH)
+            for i in places:
+                lanes.store(held, i, _weights(total, first + i, stop, least, rate, window))
+            for i in places:
+                weights = lanes.load(held, i, WIDTH, 0)
+                runs[n] = run = lanes.total(weights)
+                mass, squares, n = mass + run, squares + weights * weights, n + np.uint64(1)
         sums[label, 0], sums[label, 1] = mass, lanes.total(squares)
     return runs
 
@@ -158,7 +161,7 @@ def draw(
     """
     drawn = np.empty(size + 2 * len(starts), np.uint32)
     weights, inside = np.empty(len(drawn), np.float32), np.empty(WIDTH, np.float32)
-    edges, n, rate = np.zeros(len(starts), np.int64), 0, _rate(sharpness)
+    edges, n, rate = np.zeros(len(starts), np.int64), 0, round(sharpness / FINEST)
     for label in range(len(gaps)):
         first, stop, gap, mass = starts[label], starts[label + 1], gaps[label], 0.0
         own = runs[_first_run(first, label) :][: -((first - stop) // WIDTH) * live[label]]
