@@ -8,7 +8,7 @@ from ipbook.models.exemplars.kernels import compiled
 from ipbook.models.exemplars.surprises import LEVELS, UNITS, Surprises, locate
 
 CHANCE = np.exp(-np.arange(256) / UNITS).astype(np.float32)
-RARE = 1e-9  # an answer and class less likely than this add nothing worth a logarithm
+RARE = 1e-30  # stands in for a probability of 0
 AT_ONCE = 256  # particles: few enough for the cache, and for BLAS to keep to one thread
 
 
@@ -118,12 +118,23 @@ def divergence(joint: Array, masses: Array) -> float:
     for label in range(len(joint)):
         for a in range(len(chances)):
             chances[a] += joint[label, a]
-    for label in range(len(joint)):
+    for label in np.flatnonzero(masses):
         for a in range(len(chances)):
-            if joint[label, a] > RARE:
-                ratio = np.float32(joint[label, a] / (chances[a] * masses[label]))
-                nats += joint[label, a] * np.log(ratio)
+            ratio = (joint[label, a] + RARE) / (chances[a] * masses[label] + RARE)
+            nats += joint[label, a] * _log(np.float32(ratio))
     return max(nats / np.log(2), 0.0)
+
+
+@compiled
+def _log(x: np.float32) -> np.float32:
+    """The logarithm, to a float's precision, in a form that the compiler can put in lanes."""
+    octaves = np.int32(np.float32(x * np.float32(2**0.5)).view(np.int32) >> 23) - np.int32(127)
+    near_1 = np.int32(np.float32(x).view(np.int32) - (octaves << 23)).view(np.float32)
+    z = (near_1 - np.float32(1)) / (near_1 + np.float32(1))
+    series = np.float32(2 / 3) + z * z * (np.float32(2 / 5) + z * z * np.float32(2 / 7))
+    return np.float32(np.int32(octaves)) * np.float32(np.log(2)) + z * (
+        np.float32(2) + z * z * series
+    )
 
 
 @compiled

@@ -16,6 +16,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 32  # as many as a word has bits
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
+_JOINED = [i & ~12 | (i & 4) << 1 | (i & 8) >> 1 for i in range(WIDTH)]
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the argument `typing`
 
 
@@ -213,13 +214,19 @@ high_half, unsigned_high_half = _high_half(_B.sext), _high_half(_B.zext)
 
 @intrinsic
 def join(typing: Any, high: Any, low: Any) -> Any:
-    """The 32-bit numbers that have these halves."""
+    """The 32-bit numbers that have these halves, in the order that is quickest: see `in_order`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = ir.VectorType(_INT, 2 * WIDTH)([i + k for i in range(WIDTH) for k in (WIDTH, 0)])
+        places = ir.VectorType(_INT, 2 * WIDTH)([i + k for i in _JOINED for k in (WIDTH, 0)])
         return builder.bitcast(builder.shuffle_vector(*values, places), ir.VectorType(_INT, WIDTH))
 
     return Lanes(types.int32)(high, low), build
+
+
+@intrinsic
+def in_order(typing: Any, lanes: Any) -> Any:
+    """Put back the lanes that `join` swaps."""
+    return lanes(lanes), lambda context, builder, _, values: _shuffle(builder, *values, _JOINED)
 
 
 @intrinsic

@@ -79,37 +79,41 @@ def set_row(surprises: Surprises, row: int, kinds: Array, surprise: Array) -> No
 
 
 @inlined
-def block_sums(words: Array, firsts: Array, tables: Array, block: int, coming: int) -> Any:
-    """Each run's sum of the rows that have these first words and tables. Fetches a coming block."""
+def block_sums(words: Array, firsts: Array, tables: Array, k: int, block: int, coming: int) -> Any:
+    """Each run's sum of `ROWS_AT_ONCE` rows from the `k`-th on. Fetches a coming block meanwhile.
+
+    `firsts` and `tables` hold each row's first word and its table.
+    """
     a = b = c = d = lanes.spread(np.int16(0))
-    for k in range(len(firsts)):
-        lanes.prefetch(words, firsts[k] + coming * WIDTH)
-        levels = lanes.load(words, firsts[k] + block * WIDTH, WIDTH, 0)
-        a_and_c = lanes.look_up(tables, k * LEVELS, levels)
-        b_and_d = lanes.look_up(tables, k * LEVELS, levels >> 4)
+    for row in range(np.uint64(k), np.uint64(min(k + ROWS_AT_ONCE, len(firsts)))):
+        lanes.prefetch(words, firsts[row] + coming * WIDTH)
+        levels = lanes.load(words, firsts[row] + block * WIDTH, WIDTH, 0)
+        a_and_c = lanes.look_up(tables, row * LEVELS, levels)
+        b_and_d = lanes.look_up(tables, row * LEVELS, levels >> 4)
         a, b, c, d = a + a_and_c, b + b_and_d, c + (a_and_c >> 8), d + (b_and_d >> 8)
-    return a - c * 256, b - d * 256, c, d  # the high bytes went into `a` and `b` as well
+    return a - (c << 8), b - (d << 8), c, d  # the high bytes went into `a` and `b` as well
 
 
 @compiled
-def some_rows(surprises: Surprises, rows: Array, first: int) -> tuple[Array, Array]:
-    """The first words and the tables of `ROWS_AT_ONCE` of the rows, or of those that are left."""
-    some = rows[first : first + ROWS_AT_ONCE]
-    return surprises.planes[some] * surprises.words.shape[1], surprises.tables[some]
+def of_rows(surprises: Surprises, rows: Array) -> tuple[Array, Array, Array]:
+    """The first three arguments of `block_sums`."""
+    words, planes, tables = surprises
+    return words, planes[rows] * words.shape[1], tables[rows]
 
 
 @compiled
 def row_sums(surprises: Surprises, rows: Array, exemplars: Array) -> Array:
     """Sum the rows at these exemplars, which are in rising order."""
     totals, sums = np.zeros(len(exemplars), np.int32), np.empty(BLOCK, np.int16)
+    words, firsts, tables = of_rows(surprises, rows)
     for first in range(0, len(rows), ROWS_AT_ONCE):
-        (firsts, tables), start = some_rows(surprises, rows, first), 0
+        start = 0
         while start < len(exemplars):
             block, stop = exemplars[start] // BLOCK, start
             while stop < len(exemplars) and exemplars[stop] // BLOCK == block:
                 stop += 1
             coming = exemplars[min(stop, len(exemplars) - 1)] // BLOCK
-            for k, run in enumerate(block_sums(surprises.words, firsts, tables, block, coming)):
+            for k, run in enumerate(block_sums(words, firsts, tables, first, block, coming)):
                 lanes.store(sums, k * WIDTH, run)
             for i in range(start, stop):
                 totals[i] += sums[exemplars[i] % BLOCK]

@@ -18,12 +18,12 @@ from ipbook.models.exemplars.surprises import (
     ROWS_AT_ONCE,
     Surprises,
     block_sums,
+    of_rows,
     row_sums,
-    some_rows,
 )
 
-AHEAD = 8  # blocks: how far ahead a row is fetched
-STRETCH = 32 * WIDTH  # exemplars are weighed before any is summed, which keeps the processor busy
+AHEAD = 4  # blocks: how far ahead a row is fetched
+STRETCH = 32 * WIDTH  # exemplars go through one short loop and then the next, while in the cache
 
 
 @compiled
@@ -43,13 +43,18 @@ def add_surprise(
     the least of the others, and every `stride`-th.
     """
     counted, best = np.empty(len(total) // stride + 1, np.int16), lanes.spread(np.int16(FAR))
-    n, done = 0, 0
+    (words, firsts, tables), n, done = of_rows(surprises, rows), 0, 0
     for label in np.flatnonzero(live):
         start, stop = starts[label], starts[label + 1]
         begin, done = max(start // BLOCK, done), -(-stop // BLOCK)  # classes may share a block
-        _add_rows(parent, least, surprises, rows, 0, begin, done, total)
-        for first in range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE):
-            _add_rows(total, 0, surprises, rows, first, begin, done, total)
+        for k in range(0, max(len(rows), 1), ROWS_AT_ONCE):
+            before, less = (total, 0) if k else (parent, least)
+            for block in range(begin, done):
+                a, b, c, d = block_sums(words, firsts, tables, k, block, block + AHEAD)
+                _add_run(before, less, a, total, block * BLOCK)
+                _add_run(before, less, b, total, block * BLOCK + WIDTH)
+                _add_run(before, less, c, total, block * BLOCK + 2 * WIDTH)
+                _add_run(before, less, d, total, block * BLOCK + 3 * WIDTH)
         for place in range(start, stop, WIDTH):  # while they are in the cache
             run = lanes.load(total, place, stop - place, FAR)
             best = lanes.where(run < best, run, best)
@@ -59,27 +64,6 @@ def add_surprise(
     bests = np.empty(WIDTH, np.int16)
     lanes.store(bests, 0, best)
     return int(bests.min()), counted[:n]
-
-
-@compiled
-def _add_rows(
-    parent: Array,
-    least: int,
-    surprises: Surprises,
-    rows: Array,
-    first: int,
-    begin: int,
-    end: int,
-    total: Array,
-) -> None:
-    """`add_surprise` for some rows, from `first` on, and the blocks from `begin` to `end`."""
-    words, (firsts, tables) = surprises.words, some_rows(surprises, rows, first)
-    for block in range(begin, end):
-        a, b, c, d = block_sums(words, firsts, tables, block, block + AHEAD)
-        _add_run(parent, least, a, total, block * BLOCK)
-        _add_run(parent, least, b, total, block * BLOCK + WIDTH)
-        _add_run(parent, least, c, total, block * BLOCK + 2 * WIDTH)
-        _add_run(parent, least, d, total, block * BLOCK + 3 * WIDTH)
 
 
 @inlined
@@ -105,6 +89,7 @@ def _weights(total: Array, start: int, stop: int, least: int, rate: int, window:
     """A run's weights: 2 to the power of -excess × rate / 2¹⁶, built as the bits of a float.
 
     The power's whole part is the float's exponent. A cubic raises 2 to the rest, within 1 in 8,000.
+    The lanes are out of order.
     """
     excess = lanes.load(total, start, stop - start, least + window) - least
     whole = lanes.where(excess < window, lanes.high_half(excess, -rate) + 127, 0)
@@ -169,7 +154,7 @@ def draw(
         for k in range(len(due)):
             start = first + due[k] * WIDTH
             lanes.prefetch(total, first + due[min(k + 8, len(due) - 1)] * WIDTH)
-            run = _weights(total, start, stop, least, rate, window)
+            run = lanes.in_order(_weights(total, start, stop, least, rate, window))
             lanes.store(inside, 0, run)
             shares = run * (1 / gap)
             # An exemplar is drawn if its share carries the running total past a whole number.
