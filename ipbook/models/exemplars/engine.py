@@ -66,7 +66,7 @@ class Step(NamedTuple):
         rows: The bank's rows for the values just revealed.
         values: The value of every atom, or -1 while it is unseen.
         live: Whether each class still counts. One that does not never will again.
-        sharpness: From `rounded`, or 0 to choose one that leaves `neighbours` exemplars with weight.
+        sharpness: From `rounded`, or 0 for one that leaves `neighbours` exemplars with weight.
         size: How many particles to draw.
         last: Whether the swarm that is extended may be overwritten.
     """

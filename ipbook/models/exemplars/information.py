@@ -118,10 +118,10 @@ def divergence(joint: Array, masses: Array) -> float:
     for label in range(len(joint)):
         for a in range(len(chances)):
             chances[a] += joint[label, a]
-    for label in np.flatnonzero(masses):
+    for k in np.flatnonzero(masses):
         for a in range(len(chances)):
-            ratio = (joint[label, a] + RARE) / (chances[a] * masses[label] + RARE)
-            nats += joint[label, a] * _log(np.float32(ratio))
+            ratio = (joint[k, a] + RARE) / (chances[a] * masses[k] + RARE)
+            nats += joint[k, a] * _log(np.float32(ratio))
     return max(nats / np.log(2), 0.0)
 
 

@@ -226,7 +226,7 @@ def join(typing: Any, high: Any, low: Any) -> Any:
 @intrinsic
 def in_order(typing: Any, lanes: Any) -> Any:
     """Put back the lanes that `join` swaps."""
-    return lanes(lanes), lambda context, builder, _, values: _shuffle(builder, *values, _JOINED)
+    return lanes(lanes), lambda context, builder, _, values: _shuffle(builder, values[0], _JOINED)
 
 
 @intrinsic

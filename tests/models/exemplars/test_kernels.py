@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import entropy
 
-from ipbook.models.exemplars import choosing, engine, tilting, weighing
+from ipbook.models.exemplars import choosing, engine, information, tilting, weighing
 from ipbook.models.exemplars.engine import FAR
 from ipbook.models.exemplars.shortlist import Shortlist
 from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS, Surprises, set_row
@@ -63,25 +64,42 @@ def test_weights_and_particles_are_those_of_systematic_resampling(seed, size):
     random = np.random.default_rng(seed)
     starts, live = classes(random)
     total = random.choice([*range(7, 500, 9), FAR], starts[-1]).astype(np.int16)
-    total[starts[2]], window, offset, sums = (
-        7,
-        engine.window(0.5),
-        random.random(),
-        np.zeros((5, 4)),
-    )
-    runs = weighing.weigh(total, 7, starts, live, 0.5, window, sums)
+    total[starts[2]], sharpness = 7, engine.rounded(0.5)
+    window, offset, sums = engine.window(sharpness), random.random(), np.zeros((5, 4))
+    runs = weighing.weigh(total, 7, starts, live, sharpness, window, sums)
     gaps = engine.gaps(sums[:, 0].copy(), np.ones(5), size, len(total))
-    drawn = weighing.draw(total, 7, starts, live, 0.5, window, runs, gaps, offset, size)
+    drawn = weighing.draw(total, 7, starts, live, sharpness, window, runs, gaps, offset, size)
     particles, edges, kept = drawn
-    every = np.exp(-0.5 * (total - 7.0) / UNITS) * (total - 7 < window)
+    every = np.exp(-sharpness * (total - 7.0) / UNITS) * (total - 7 < window)
     for label, weights in enumerate(np.split(every, starts[1:-1])):
         weights, own = weights * live[label], slice(*edges[label : label + 2])
-        assert sums[label, :2] == pytest.approx([weights.sum(), weights @ weights], rel=1e-4)
+        assert sums[label, :2] == pytest.approx([weights.sum(), weights @ weights], rel=2.5e-4)
         marks = np.floor(np.append(0, weights.cumsum()) / gaps[label] - offset)
         expected = np.flatnonzero(np.diff(marks))
         assert np.array_equal(particles[own] - starts[label], expected)
         shares = np.maximum(weights[expected], gaps[label])
-        assert kept[own] == pytest.approx(shares / shares.sum(), rel=1e-4)
+        assert kept[own] == pytest.approx(shares / shares.sum(), rel=2.5e-4)
+
+
+@pytest.mark.parametrize("wanted", [0, 0.003, *engine.SHARPNESSES[::12], 3, 1000])
+def test_every_weight_is_close_to_its_exponential_at_any_sharpness(wanted):
+    sharpness = engine.rounded(wanted)
+    assert sharpness == pytest.approx(min(wanted, 5.545), abs=2e-4)
+    window = engine.window(sharpness)
+    total = np.append(np.arange(9, window + 20), FAR).astype(np.int16)
+    starts, sums = np.arange(len(total) + 1), np.zeros((len(total), 4))  # a class for each
+    weighing.weigh(total, 9, starts, np.ones(len(total), bool), sharpness, window, sums)
+    expected = np.exp(-sharpness * (total - 9.0) / UNITS) * (total - 9 < window)
+    assert sums[:, 0] == pytest.approx(expected, rel=1 / 8000, abs=0)
+
+
+@SEEDS
+def test_the_divergence_of_a_joint_table_is_its_mutual_information(seed):
+    joint = np.random.default_rng(seed).random((5, 70)) ** (1 + 10 * seed)
+    joint[2], joint[:, 3], joint[0, 0] = 0, 0, 0
+    joint /= joint.sum()
+    nats = entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1)) - entropy(joint.ravel())
+    assert information.divergence(joint, joint.sum(axis=1)) == pytest.approx(nats / np.log(2), 1e-6)
 
 
 @pytest.mark.parametrize("copies", [1, 12, 32, 150])
