@@ -43,7 +43,7 @@ JUDGED = (2, 4, 6, 9, 13)  # the lengths at which a pilot's history is judged
 LONGEST = 24  # of the real bank's histories
 SURE = 0.99  # a history ends at this confidence
 FEWEST = 20  # with fewer examples to set aside, the first settings stand
-PILOT_COPIES, JURY = 6, 500  # and the most examples that judge a pilot
+PILOT_COPIES = 6
 MAX_CELLS = 500_000  # cases × classes that trust is fitted on
 
 
@@ -76,7 +76,7 @@ class Calibration:
             # A bank looks worse on histories that it chose itself, so the asker does not compete.
             asker = self._pilot(FIRST, self.seed + 1)
             histories: dict[int, list[Array]] = {}
-            for example, state, last in self._ask(asker, self.asked[:JURY], JUDGED[-1]):
+            for example, state, last in self._ask(asker, self.asked, JUDGED[-1]):
                 if last or state.depth in JUDGED:
                     histories.setdefault(example, []).append(state.values >= 0)
             settings, losses = FIRST, self._judge(FIRST, histories)
@@ -161,7 +161,7 @@ class Calibration:
     def _judge(self, settings: Settings, histories: dict[int, list[Array]]) -> Array:
         """Each example's loss along its history, under a pilot bank with these settings."""
         model, found = self._pilot(settings, self.seed), []
-        for states in self._batches(model, self.asked[:JURY]):
+        for states in self._batches(model, self.asked):
             for k in range(len(JUDGED)):
                 if states := {e: state for e, state in states.items() if k < len(histories[e])}:
                     states = self._show(model, states, [histories[e][k] for e in states])
