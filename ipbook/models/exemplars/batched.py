@@ -15,7 +15,7 @@ from ipbook.arrays import Array
 from ipbook.models.exemplars import engine
 from ipbook.models.exemplars.bank import Bank
 from ipbook.models.exemplars.engine import FAR, WHOLE, Belief, Step
-from ipbook.models.exemplars.surprises import UNITS
+from ipbook.models.exemplars.surprises import ROWS_AT_ONCE, UNITS
 from ipbook.queries.layout import Layout
 
 TINY = 1e-300
@@ -65,8 +65,9 @@ class Batched:
         for first in range(0, len(steps), self.batch_size):
             batch = slice(first, first + self.batch_size)
             some, chosen = steps[batch], self._put(members[batch])
-            rows = self._put([step.rows for step in some])
-            found = self.bank.surprises.at(rows[..., None], chosen[:, None]).sum(dim=1)
+            parts = self._put([step.rows for step in some])[..., None].split(ROWS_AT_ONCE, dim=1)
+            each = [self.bank.surprises.at(rows, chosen[:, None]).sum(dim=1) for rows in parts]
+            found = torch.stack(each).sum(dim=0)
             totals = found.new_full((len(found), len(self.bank)), FAR)
             totals.scatter_(1, chosen, found - found.amin(dim=1, keepdim=True))
             sums.append(self._believe(totals, some, 1, scale)[1])
