@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ipbook.arrays import Array
-from ipbook.models.exemplars import choosing, engine, information, tilting, weighing
+from ipbook.models.exemplars import adding, choosing, engine, information, tilting
 from ipbook.models.exemplars.bank import Bank
 from ipbook.models.exemplars.engine import Belief, Step
 from ipbook.models.exemplars.kernels import in_threads
@@ -75,7 +75,7 @@ class Compiled:
         shortlists = (firsts + np.arange(copies)).astype(np.uint32).reshape(len(steps), -1)
 
         def sums(members: Array, step: Step) -> Array:
-            total = weighing.whole_surprise(self.surprises, step.rows, usual, base, members)
+            total = adding.whole_surprise(self.surprises, step.rows, usual, base, members)
             starts = members.searchsorted(self.bank.starts)
             return self._believe(total, 0, total, 1, starts, members, step, scale)[1]
 
@@ -93,7 +93,7 @@ class Compiled:
     def _add(self, parent: Swarm, step: Step, scale: Array) -> tuple[Swarm, Array]:
         starts, before = self.bank.starts, (parent.total, parent.least, self.surprises)
         total = parent.total if step.last else np.empty_like(parent.total)
-        added = weighing.add_surprise(*before, step.rows, starts, step.live, self.stride, total)
+        added = adding.add_surprise(*before, step.rows, starts, step.live, self.stride, total)
         return self._believe(total, *added, self.stride, starts, EVERYONE, step, scale)
 
     def _believe(

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.stats import entropy
 
-from ipbook.models.exemplars import choosing, engine, information, tilting, weighing
+from ipbook.models.exemplars import adding, choosing, engine, information, tilting, weighing
 from ipbook.models.exemplars.engine import FAR
 from ipbook.models.exemplars.shortlist import Shortlist
 from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS, Surprises, set_row
@@ -52,7 +52,7 @@ def test_surprise_is_added_to_the_live_classes_and_stops_at_the_most(seed, in_pl
     before = np.where(parent == FAR, FAR, parent - 40)[:size]
     expected = np.minimum(before + matrix[rows].sum(axis=0, dtype=int), FAR)
     total = parent if in_place else np.empty_like(parent)
-    least, counted = weighing.add_surprise(parent, 40, surprises, rows, starts, live, 3, total)
+    least, counted = adding.add_surprise(parent, 40, surprises, rows, starts, live, 3, total)
     assert np.array_equal(total[:size][alive], expected[alive])
     assert least == expected[alive].min()
     assert np.array_equal(counted, expected[::3][alive[::3]])
@@ -109,7 +109,7 @@ def test_a_whole_picture_is_summed_over_families_of_any_size(copies, n_atoms):
     (matrix, surprises), usual = held(random, 2 * n_atoms, 9 * copies), 2 * np.arange(n_atoms)
     rows, base = usual + random.integers(2, size=n_atoms), matrix[usual].sum(axis=0, dtype=np.int32)
     members = (np.array([[0], [3], [4], [8]]) * copies + np.arange(copies)).ravel()
-    found = weighing.whole_surprise(surprises, rows, usual, base, members.astype(np.uint32))
+    found = adding.whole_surprise(surprises, rows, usual, base, members.astype(np.uint32))
     expected = matrix[rows][:, members].sum(axis=0, dtype=int)
     assert np.array_equal(found, np.minimum(expected - expected.min(), FAR))
 
