@@ -46,6 +46,11 @@ class Bank:
     def __len__(self) -> int:
         return len(self.packed)
 
+    def members(self, families: Array) -> Array:
+        """The exemplars in each row of families."""
+        members = families[..., None] * self.copies + np.arange(self.copies)
+        return members.reshape(len(families), -1)
+
 
 def bytes_per_exemplar(layout: Layout) -> int:
     """The memory that one exemplar takes."""
@@ -71,8 +76,9 @@ def make_bank(
     first_row = np.cumsum(layout.n_values) - layout.n_values
     if layout.grid is None:
         for column, row, chances in zip(atoms.T, first_row, tables, strict=True):
+            kinds = column.copy()
             for value, surprise in enumerate(_surprise(chances.numpy().T.copy())):
-                set_row(surprises, row + value, column.copy(), surprise)
+                set_row(surprises, row + value, kinds, surprise)
         packed[:] = _pack(atoms, bits)
     else:
         _render(atoms, layout, settings, seed, surprises, packed)
@@ -87,7 +93,7 @@ def _render(
     """Fill `out` and `packed` with deformed copies of the pictures."""
     assert layout.grid is not None
     grid, copies, random = layout.grid, len(packed) // len(pictures), np.random.default_rng(seed)
-    chances, levels = pixel_levels(settings.noise, layout.n_values[0])
+    chances, levels = _pixel_levels(settings.noise, layout.n_values[0])
     out.tables[:] = _surprise(chances)
     if layout.n_values[0] == 2:
         out.tables[::2] = _surprise(1 - chances)
@@ -110,7 +116,7 @@ def _render(
             bar.update(firsts.stop - start)
 
 
-def pixel_levels(noise: float, n_values: int) -> tuple[Array, Array]:
+def _pixel_levels(noise: float, n_values: int) -> tuple[Array, Array]:
     """The probabilities that a pixel's value can have in the bank, at even steps of their log-odds.
 
     Also the nearest of them for each of `STEPS` probabilities before the noise is mixed in.

@@ -60,8 +60,7 @@ class Batched:
         return self._believe(totals.masked_fill_(dropped, FAR), steps, self.stride, scale)
 
     def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
-        copies, sums = np.arange(self.bank.copies), []
-        members = (families[..., None] * len(copies) + copies).reshape(len(steps), -1)
+        members, sums = self.bank.members(families), []
         for first in range(0, len(steps), self.batch_size):
             batch = slice(first, first + self.batch_size)
             some, chosen = steps[batch], self._put(members[batch])

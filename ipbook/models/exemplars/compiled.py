@@ -70,9 +70,8 @@ class Compiled:
 
     def add_within(self, families: Array, steps: Sequence[Step], scale: Array) -> Array:
         """An input differs from the usual picture at few atoms, so only those rows are read."""
-        copies, (usual, base) = self.bank.copies, self._usual
-        firsts = np.sort(families)[..., None] * copies
-        shortlists = (firsts + np.arange(copies)).astype(np.uint32).reshape(len(steps), -1)
+        usual, base = self._usual
+        shortlists = self.bank.members(np.sort(families)).astype(np.uint32)
 
         def sums(members: Array, step: Step) -> Array:
             total = adding.whole_surprise(self.surprises, step.rows, usual, base, members)

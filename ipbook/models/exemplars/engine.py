@@ -36,9 +36,7 @@ from ipbook.queries.layout import Layout
 
 WINDOW = 12.0  # nats; an exemplar further than this below the best has no weight
 FAR = 30_000  # the most surprise, so that it fits in 16 bits; an exemplar that reaches it stays
-FINEST = float(
-    UNITS * np.log(2) / 2**16
-)  # a sharpness is a multiple of this, for 16-bit arithmetic
+FINEST = float(UNITS * np.log(2) / 2**16)  # a sharpness is a 16-bit multiple of this
 SHARPNESSES = FINEST * np.rint(2 ** (np.arange(-48, 1) / 8) / FINEST)  # for histories of pictures
 BINS, BIN_BITS = 1024, 3  # of the histogram of surprises, from which a sharpness is chosen
 COUNTED = 30_000  # about this many exemplars go into that histogram

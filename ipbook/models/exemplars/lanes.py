@@ -165,14 +165,10 @@ def look_up(typing: Any, table: Any, place: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = _address(context, builder, signature, values)
         sixteen = builder.bitcast(first, ir.VectorType(_BYTE, 16).as_pointer())
-        entries, kind = (
-            builder.load(sixteen, align=1),
-            ir.VectorType(_BYTE, WIDTH * lanes.dtype.bitwidth // 8),
-        )
-        places, found = (
-            builder.and_(builder.bitcast(values[2], kind), kind([15] * kind.count)),
-            kind(None),
-        )
+        entries = builder.load(sixteen, align=1)
+        kind = ir.VectorType(_BYTE, WIDTH * lanes.dtype.bitwidth // 8)
+        places = builder.and_(builder.bitcast(values[2], kind), kind([15] * kind.count))
+        found = kind(None)
         for i in map(_INT, range(kind.count)):
             entry = builder.extract_element(entries, builder.extract_element(places, i))
             found = builder.insert_element(found, entry, i)
@@ -183,9 +179,8 @@ def look_up(typing: Any, table: Any, place: Any, lanes: Any) -> Any:
 
 @intrinsic
 def convert(typing: Any, lanes: Any, to: Any) -> Any:
-    """Widen whole numbers that are not negative, or go between whole numbers and floats."""
-    source, target = (kind in types.real_domain for kind in (lanes.dtype, to.dtype))
-    cast = _B.fptosi if source else _B.sitofp if target else _B.zext
+    """Floats as whole numbers, or whole numbers as floats."""
+    cast = _B.fptosi if lanes.dtype in types.real_domain else _B.sitofp
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cast(builder, values[0], context.get_value_type(signature.return_type))
@@ -196,10 +191,8 @@ def convert(typing: Any, lanes: Any, to: Any) -> Any:
 def _high_half(extend: Callable[..., Any]) -> Any:
     def product(typing: Any, lanes: Any, other: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            wide, right = (
-                ir.VectorType(_INT, WIDTH),
-                _spread(context, builder, values[1], other, lanes.dtype),
-            )
+            wide = ir.VectorType(_INT, WIDTH)
+            right = _spread(context, builder, values[1], other, lanes.dtype)
             whole = builder.mul(extend(builder, values[0], wide), extend(builder, right, wide))
             return builder.trunc(builder.lshr(whole, wide([16] * WIDTH)), right.type)
 
