@@ -15,7 +15,8 @@ _HOMES = {
     "ipbook.models.vae": ["VAEFlow"],
     "ipbook.pursuit.estimator": ["InformationPursuit"],
     "ipbook.pursuit.rules": ["Budget", "Confidence", "Information"],
-    "ipbook.report": ["compare", "load_report", "measure"],
+    "ipbook.report": ["compare", "load_report"],
+    "ipbook.measuring": ["measure"],
     "ipbook.finite": ["FiniteTask", "InsufficientQueries", "exact_complexity"],
 }
 _SUBPACKAGES = ["batch", "data", "finite", "mass", "show"]

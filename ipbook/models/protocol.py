@@ -34,6 +34,12 @@ class Sample:
     prior: Array
     groups: Array
 
+    def only(self, rows: Array) -> "Sample":
+        """Some of the examples, among which every class must occur."""
+        return Sample(
+            self.atoms[rows], self.labels[rows], self.layout, self.prior, self.groups[rows]
+        )
+
 
 class Reveal(NamedTuple):
     """The atoms that one answer showed for the first time, and their values.
@@ -77,6 +83,18 @@ class FittedModel(Protocol[State]):
 
     def full_posterior(self, atoms: Array) -> Array:
         """The probability of each class when every atom is shown, inputs × classes."""
+
+
+class HeldOut(NamedTuple):
+    """Rows of the sample, and a model like the fitted one that was not trained on them.
+
+    Pursuit on those rows calibrates the confidence and chooses the stopping rule. A fitted model
+    may offer this as its attribute `held_out`, or set that to None to go without. If it has no
+    such attribute, the estimator fits a second model on part of the sample.
+    """
+
+    rows: Array
+    model: FittedModel[Any]
 
 
 class Model(Protocol):

@@ -1,7 +1,7 @@
 """The asking loop. It alone holds the inputs, and it serves any model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -81,6 +81,16 @@ class Asker:
             waiting = self._waiting(parent.waiting, trace)
             nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, query, waiting))
         return nodes
+
+    def skip(self, node: Node) -> Node:
+        """The same history, in which the next query's atoms are never asked for, nor learned."""
+        unseen = node.unseen.copy()
+        unseen[self.layout.atoms_of(node.query)] = False
+        _, (query,), bits = self._consult([node.state], [unseen])
+        information = np.append(node.trace.information[:-1], bits)
+        trace = replace(node.trace, information=information, exhausted=bool(query < 0))
+        waiting = self._waiting(node.waiting, trace)
+        return node._replace(unseen=unseen, trace=trace, query=int(query), waiting=waiting)
 
     def _consult(self, states: list[Any], unseen: list[Array]) -> tuple[Array, Array, Array]:
         """Posteriors, next queries and their information. With nothing left to ask, -1 and 0."""

@@ -52,7 +52,7 @@ class Traces:
     @property
     def costs(self) -> Array:
         """What each input's questions cost in all."""
-        return np.array([self.layout.costs[trace.queries].sum() for trace in self])
+        return np.array([self.layout.spent(trace.queries)[-1] for trace in self])
 
     @property
     def predictions(self) -> Array:

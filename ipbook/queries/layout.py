@@ -21,6 +21,7 @@ class Layout:
             categories, and one fewer than `n_values` for bins followed by "missing".
         costs: What each query costs.
         grid: Height and width, if the atoms are the pixels of a picture in row-major order.
+        fees: Pairs of an amount and some atoms. The first query to reveal any of them pays it.
     """
 
     reveals: Array
@@ -28,6 +29,7 @@ class Layout:
     n_ordered: Array
     costs: Array
     grid: tuple[int, int] | None = None
+    fees: Sequence[tuple[float, Sequence[int]]] = ()
 
     @classmethod
     def of(
@@ -37,6 +39,7 @@ class Layout:
         n_ordered: Any = 0,
         costs: Any = 1.0,
         grid: tuple[int, int] | None = None,
+        fees: Sequence[tuple[float, Sequence[int]]] = (),
     ) -> "Layout":
         """Build a layout. By default each query reveals one unordered atom and costs 1."""
         n_values = np.asarray(n_values, dtype=np.int64)
@@ -45,9 +48,10 @@ class Layout:
         for row, atoms in zip(padded, groups, strict=True):
             row[: len(atoms)] = atoms
         prices = np.full(len(padded), costs, dtype=np.float64)
-        if not (np.isfinite(prices) & (prices > 0)).all():
-            raise ValueError("Every query's cost must be a finite number above zero.")
-        return cls(padded, n_values, np.full(len(n_values), n_ordered, np.int64), prices, grid)
+        if not (np.isfinite(prices) & (prices >= 0)).all():
+            raise ValueError("Every query's cost must be a finite number, 0 or more.")
+        ordered = np.full(len(n_values), n_ordered, np.int64)
+        return cls(padded, n_values, ordered, prices, grid, fees)
 
     @property
     def n_atoms(self) -> int:
@@ -66,6 +70,32 @@ class Layout:
         padded = np.zeros((self.n_atoms + 1, len(marked)), bool)  # the padding points to the last
         padded[:-1] = marked.T
         return np.ascontiguousarray(padded.take(self.reveals.T, axis=0).any(axis=0).T)
+
+    @property
+    def priced(self) -> bool:
+        """Whether cost is anything but the number of questions."""
+        return bool(self.fees) or bool((self.costs != 1).any())
+
+    def prices(self, seen: Array) -> Array:
+        """What each query costs with the fees still owed: from cases × atoms to cases × queries."""
+        prices = np.tile(self.costs, (len(seen), 1))
+        for amount, atoms in self.fees:
+            owed = ~seen[:, list(atoms)].any(axis=1)
+            prices += amount * np.outer(owed, np.isin(self.reveals, atoms).any(axis=1))
+        return prices
+
+    def divisors(self, seen: Array) -> Array:
+        """`prices` to divide information by: a free query counts as a very cheap one."""
+        return np.maximum(self.prices(seen), 1e-4 * self.costs.mean() or 1e-4)
+
+    def spent(self, queries: Array) -> Array:
+        """The total cost of these queries, asked in order, at each step from step 0."""
+        paid = np.append(0.0, self.costs[queries])
+        for amount, atoms in self.fees:
+            paid[1 + np.flatnonzero(np.isin(self.reveals[queries], atoms).any(axis=1))[:1]] += (
+                amount
+            )
+        return paid.cumsum()
 
     @cached_property
     def _atoms(self) -> list[Array]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array, as_array
-from ipbook.report.splits import take
+from ipbook.data.splits import take
 
 TEST_EXAMPLES = 1000
 NO_GUESS = -1

@@ -6,7 +6,7 @@ import ipywidgets
 
 from ipbook.pursuit.estimator import InformationPursuit
 from ipbook.queries.columns import FittedColumns
-from ipbook.show.report_page import as_text
+from ipbook.show.html import as_text
 from ipbook.show.style import BLUE
 
 CLASSES_SHOWN = 10

@@ -3,38 +3,19 @@
 import base64
 import html
 import io
-import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from ipbook.report import Comparison, Estimate, Report
+from ipbook.show.html import as_text, table
 from ipbook.show.report import count_of, draw_hardest, metric_of
 from ipbook.show.style import RC, RED
 
 MAX_ROWS = 12
-
-
-def as_text(value: object) -> str:
-    """HTML that shows a value as written. MathJax does not pair delimiters across elements."""
-    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(str(value)))
-
-
-def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
-    """A table that scrolls sideways on a narrow screen."""
-
-    def cells(row: Iterable[object], tag: str) -> str:
-        style = "text-align:left;padding:.15em .8em .15em 0"
-        return "".join(f'<{tag} style="{style}">{as_text(cell)}</{tag}>' for cell in row)
-
-    body = "".join(f"<tr>{cells(row, 'td')}</tr>" for row in rows)
-    return (
-        '<div style="overflow-x:auto"><table style="margin:.3em 0 .8em;font-size:.9em">'
-        f"<thead><tr>{cells(header, 'th')}</tr></thead><tbody>{body}</tbody></table></div>"
-    )
 
 
 def report_html(report: Report) -> str:

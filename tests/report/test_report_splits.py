@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ipbook as ip
-from ipbook.report.splits import NEVER, deal
+from ipbook.data.splits import NEVER, deal
 
 
 def test_a_stratified_quarter_is_held_out(ladder, counting):

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
+from ipbook.data.splits import number_examples, split
 from ipbook.models.protocol import Model
 from ipbook.pursuit.estimator import MAX_QUERIES, InformationPursuit
 from ipbook.pursuit.rules import Budget, Confidence, Information, Rule, check_count
@@ -23,7 +24,6 @@ from ipbook.report.curves import RULES
 from ipbook.report.estimates import NOTHING_LEARNED
 from ipbook.report.outcomes import Outcomes, Questions
 from ipbook.report.report import Report
-from ipbook.report.splits import number_examples, split
 
 DEFAULT_RULES = (Confidence(0.995), Information(0.01), Budget(8))
 METRICS = ("accuracy", "balanced_accuracy")

@@ -151,3 +151,9 @@ def deal(labels: Array, groups: Array, n_folds: int, seed: int) -> Array:
     folds = (np.argsort(order) % n_folds)[groups]
     spread = pd.Series(folds).groupby(labels).nunique().to_numpy()
     return np.where(np.isin(groups, groups[spread[labels] == 1]), NEVER, folds)
+
+
+def hold_out(labels: Array, groups: Array, most: int, seed: int) -> Array:
+    """Which examples to hold out: a fifth, or about `most` if that is fewer. It may be none."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.asarray(deal(labels, numbers, max(5, round(len(labels) / most)), seed) == 0)
