@@ -1,0 +1,195 @@
+"""Files without pickle: a compressed .npz of arrays, one of which holds a JSON header.
+
+In the header, None, truth values, numbers and text stand for themselves. Anything else is a pair
+`[kind, content]`. Reading builds only the kinds listed here, so a file can run no code.
+"""
+
+import datetime as dt
+import io
+import json
+import os
+from collections.abc import KeysView, Mapping
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from fractions import Fraction
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from scipy import sparse
+
+from ipbook.arrays import Array
+from ipbook.files import atomic_write
+
+VERSION = 1
+
+# The classes that a file may name. Each is rebuilt by calling it with its fields.
+CLASSES = {
+    "pursuit.estimator": ["InformationPursuit"],
+    "pursuit.rules": ["Budget", "Confidence", "Information"],
+}
+_HOMES = {name: f"ipbook.{module}" for module, names in CLASSES.items() for name in names}
+
+_FROM_TEXT: dict[str, Any] = {
+    "Timestamp": pd.Timestamp,
+    "Timedelta": pd.Timedelta,
+    "Period": pd.Period,
+    "datetime": dt.datetime.fromisoformat,
+    "date": dt.date.fromisoformat,
+    "time": dt.time.fromisoformat,
+    "timedelta": lambda text: pd.Timedelta(text).to_pytimedelta(),
+    "Decimal": Decimal,
+    "Fraction": Fraction,
+    "complex": complex,
+    "UUID": UUID,
+    "PosixPath": Path,
+    "WindowsPath": Path,
+}
+_FROM_PARTS: dict[str, Any] = {
+    **{kind.__name__: kind for kind in (list, tuple, set, frozenset, bytes, dict)},
+    "Interval": lambda parts: pd.Interval(*parts),
+    "scalar": lambda parts: np.frombuffer(parts[1], parts[0])[0],
+    "objects": lambda parts: np.fromiter(parts[1:], object).reshape(parts[0]),
+    "sparse": lambda parts: sparse.csr_array(tuple(parts[1:]), shape=parts[0]),
+}
+
+
+def save(pursuit: Any, path: str | os.PathLike[str]) -> None:
+    """Write a pursuit's settings and what it learned, but not the examples that it was given."""
+    learned = {name: value for name, value in vars(pursuit).items() if name.endswith("_")}
+    learned.pop("training_", None)
+    arrays: dict[str, Array] = {}
+    header = {"settings": to_json(pursuit, arrays), "learned": to_json(learned, arrays)}
+    write(path, "pursuit", VERSION, header, arrays)
+
+
+def load_pursuit(path: str | os.PathLike[str], device: str | None = None) -> Any:
+    """Open a file that `pursuit.save` wrote. It will run on `device`, chosen as in fitting."""
+    header, arrays = read(path, "pursuit", VERSION)
+    try:
+        pursuit = from_json(header["settings"], arrays, device)
+        learned = from_json(header["learned"], arrays, device)
+        vars(pursuit).update({name: learned[name] for name in learned if name.endswith("_")})
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise damaged(path, "pursuit") from error
+    return pursuit
+
+
+def to_json(value: Any, arrays: dict[str, Array]) -> Any:
+    """A value as JSON. Its arrays go into `arrays`, each only once."""
+
+    def pair(kind: str, parts: Any) -> list[Any]:
+        return [kind, [to_json(part, arrays) for part in parts]]
+
+    kind = type(value).__name__
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if kind in _FROM_TEXT:
+        return [kind, str(value)]
+    if _HOMES.get(kind) == type(value).__module__:
+        return [kind, {name: to_json(part, arrays) for name, part in _fields(value).items()}]
+    if kind in _FROM_PARTS and type(value).__module__ == "builtins":
+        return pair(kind, value.items() if kind == "dict" else value)
+    if isinstance(value, Mapping):
+        return pair("dict", value.items())
+    if isinstance(value, range | KeysView | pd.Index | pd.Series):
+        return pair("list", value)
+    if isinstance(value, pd.Interval):
+        return pair(kind, (value.left, value.right, value.closed))
+    if isinstance(value, np.str_):
+        return str(value)
+    if isinstance(value, np.generic):
+        return pair("scalar", (value.dtype.str, value.tobytes()))
+    if sparse.issparse(value):
+        rows = value.tocsr()
+        return pair("sparse", (rows.shape, rows.data, rows.indices, rows.indptr))
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            return pair("objects", (value.shape, *value.flat))
+        name = next((name for name in arrays if arrays[name] is value), f"array {len(arrays)}")
+        arrays[name] = value
+        return ["array", name]
+    raise ValueError(
+        f"{value!r:.80} cannot be saved: a file holds only data and ipbook's own classes, never "
+        "your functions or classes. Use plain labels, built-in models, and for ip.Concepts a table "
+        "of answers in place of the functions."
+    )
+
+
+def from_json(value: Any, arrays: dict[str, Array], device: str | None = None) -> Any:
+    """The value that `to_json` stood for, with every field named `device` set to `device`."""
+    if not isinstance(value, list):
+        return value
+    kind, content = value
+    if kind == "array":
+        return arrays[content]
+    if kind in _FROM_TEXT:
+        return _FROM_TEXT[kind](content)
+    if kind in _FROM_PARTS:
+        return _FROM_PARTS[kind]([from_json(part, arrays, device) for part in content])
+    given = {name: from_json(part, arrays, device) for name, part in content.items()}
+    if "device" in given:
+        given["device"] = device
+    return getattr(import_module(_HOMES[kind]), kind)(**given)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """The arguments that make an object again. A second model that served in fitting is dropped."""
+    if is_dataclass(value):
+        given = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+    elif isinstance(value, BaseModel):
+        given = dict(value)
+    else:
+        given = value._asdict() if hasattr(value, "_asdict") else value.get_params(deep=False)
+    return given | dict.fromkeys(given.keys() & {"held_out", "device"})
+
+
+def write(
+    path: str | os.PathLike[str],
+    kind: str,
+    version: int,
+    header: dict[str, Any],
+    arrays: dict[str, Array],
+) -> None:
+    """Write a file of one `kind`, such as "report", whole or not at all."""
+    text = json.dumps({"format": f"ipbook {kind}", "version": version, **header})
+    contents: dict[str, Any] = {"header": np.frombuffer(text.encode(), dtype=np.uint8), **arrays}
+    with atomic_write(Path(path).expanduser()) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, **contents)
+
+
+def read(
+    path: str | os.PathLike[str], kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and arrays of a file of this `kind`, whose version is `version` or older."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            archive = ZipFile(file)  # reading each member to its end tests the checksum
+            arrays = {
+                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
+            }
+            header = json.loads(arrays.pop("header").tobytes())
+            form, found = header["format"], header["version"]
+        except Exception as error:  # damage makes zipfile and NumPy raise errors of many kinds
+            raise damaged(path, kind) from error
+    if form != f"ipbook {kind}" or type(found) is not int or found < 1:
+        raise damaged(path, kind)
+    if found > version:
+        raise ValueError(
+            f"{path} is a {kind} of version {found}, and this ipbook reads up to {version}. "
+            "Upgrade ipbook to open it."
+        )
+    return header, arrays
+
+
+def damaged(path: str | os.PathLike[str], kind: str) -> ValueError:
+    """The error for a file that cannot be read."""
+    return ValueError(
+        f"{path} is damaged or is not a {kind}. Give a file written by {kind}.save(path)."
+    )
