@@ -2,9 +2,8 @@
 
 from ipbook.data.benchmarks import Dataset, load_dataset
 from ipbook.data.images import read_images
-from ipbook.data.nuisances import flip_pixels, translate
-from ipbook.data.scenes import compose_scenes
 from ipbook.data.sources import load
+from ipbook.data.synthetic import compose_scenes, flip_pixels, translate
 from ipbook.data.tables import read_table
 
 __all__ = [

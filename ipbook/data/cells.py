@@ -1,22 +1,28 @@
-"""Deciding which columns of text hold numbers or dates, however a spreadsheet spelt them."""
+"""Any table as a DataFrame, and the type of each column, however its cells are spelt."""
 
 import re
 import unicodedata
-import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ipbook.arrays import Array
+from ipbook.arrays import Array, as_array
+from ipbook.data import dates
+from ipbook.data.checks import check_table_size
 
 FEW_NUMBERS = 16
-NO_NUMBER = {
-    "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "?", "-", "–", "—", ".",
-    "#n/a", "#div/0!", "#value!", "#num!",
+GAPS = {
+    "", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "unknown", "?",
+    "-", "--", "–", "—", ".", "#n/a", "#div/0!", "#value!", "#num!", "0000-00-00",
 }  # fmt: skip
+TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 UNIT = re.compile(r" ?[$€£¥] ?| ?%$")
 NEGATIVE = re.compile(r"^(?:\((.+)\)|(.+)-|−(.+))$")
 NUMBER = {
@@ -27,9 +33,183 @@ NUMBER = {
     )
     for mark, groups in ((".", ","), (",", "."))
 }
+PLAIN = {mark: str.maketrans(dict.fromkeys(",. '’") | {mark: "."}) for mark in NUMBER}
 CODE = re.compile(r"0\d+|\d{16,}")  # leading zeros, or more digits than a float keeps
-ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:.*)?")
-OTHER_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}( .*)?")
+
+Kind = Literal["number", "date", "duration", "truth", "text"]
+KINDS: dict[str, Kind] = {"b": "truth", "M": "date", "m": "duration"}
+KINDS |= dict.fromkeys("iuf", "number")
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """Any frame, array, sparse matrix, tensor or list of rows, with its columns named by text."""
+    if len(getattr(X, "shape", ())) == 2:
+        check_table_size(*X.shape)
+    if isinstance(X, pd.DataFrame):
+        frame = X
+    elif nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True).to_pandas()
+    elif isinstance(X, list | tuple) and all(isinstance(row, dict) for row in X):
+        frame = pd.DataFrame(list(X))
+    else:
+        X = X.toarray() if sparse.issparse(X) else X
+        rows = np.array(X, dtype=object) if isinstance(X, list | tuple) else as_array(X)
+        if rows.ndim != 2 and not (rows.ndim == 1 and rows.dtype.names):
+            raise ValueError(
+                f"A table needs rows of equal length, but the inputs have shape {rows.shape}. Pass "
+                "one column as X[:, None], and use ip.Patches for pictures."
+            )
+        frame = pd.DataFrame(rows)
+    if 0 in frame.shape:
+        raise ValueError("The table has {} rows and {} columns. Give some.".format(*frame.shape))
+    check_table_size(*frame.shape)
+    names = pd.Index([str(name) for name in frame.columns], dtype=object)
+    if names.has_duplicates:
+        raise ValueError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
+    return frame.set_axis(names, axis=1).reset_index(drop=True)
+
+
+def match_columns(X: Any, names: list[str]) -> pd.DataFrame:
+    """The columns that were there in training: by name, or by place if one side has no names."""
+    table = as_frame(X)
+    if not (absent := [name for name in names if name not in table]):
+        if hasattr(X, "columns") or not is_unnamed(table.columns):
+            return table[names]
+    elif not (is_unnamed(names) or is_unnamed(table.columns)) or (
+        hasattr(X, "columns") and len(absent) < len(names)
+    ):
+        raise ValueError(
+            f"The column {absent[0]!r} was there in training, but not here. Add or rename it."
+        )
+    if table.shape[1] != len(names):
+        raise ValueError(
+            f"These rows have {table.shape[1]} columns, but the training rows had {len(names)}. "
+            "Give the same columns, in the same order."
+        )
+    return table.set_axis(names, axis=1)
+
+
+def is_unnamed(names: Collection[str]) -> bool:
+    """Whether columns are only numbered, as an array's are."""
+    return list(names) == [str(place) for place in range(len(names))]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What a column holds, and how to read it from text. Later rows are read the same way.
+
+    Attributes:
+        kind: Numbers, dates and durations lie on a scale. Truth values and text are categories.
+        decimal: The decimal mark of numbers.
+        calendar: How dates are spelt, if they came as text.
+    """
+
+    kind: Kind
+    decimal: str = "."
+    calendar: dates.Calendar = dates.Calendar()
+
+    @classmethod
+    def of(
+        cls, column: pd.Series, decimal: str | None = ".", dayfirst: bool | None = None
+    ) -> "ColumnType":
+        """The type that suits every cell. The options settle what the cells leave in doubt."""
+        column = _plain(column)
+        if column.dtype.kind in KINDS or isinstance(column.dtype, pd.CategoricalDtype):
+            return cls(KINDS.get(column.dtype.kind, "text"))
+        texts = distinct_texts(column)[1]
+        given = [text for text in texts if text.lower() not in GAPS]
+        if not given:
+            return cls("text")
+        if all(text.lower() in ("true", "false") for text in given):
+            return cls("truth")
+        if marks := decimal_marks(given):
+            if len(given) <= FEW_NUMBERS and "none" in map(str.lower, texts):
+                return cls("text")  # as in None, 1 and 2 garages
+            doubt = next((text for text in given if "." in text or "," in text), None)
+            if len(marks) == 2 and doubt and decimal is None:
+                raise ValueError(
+                    f"In the column {column.name!r}, {doubt!r} could hold a decimal mark or a "
+                    "thousands separator. Say which is the decimal mark: decimal=',' or '.'."
+                )
+            return cls("number", decimal if decimal in marks else marks[0])
+        if calendar := dates.find_calendar(given, column.name, dayfirst):
+            return cls("date", calendar=calendar)
+        return cls("duration" if all(map(dates.DURATION.fullmatch, given)) else "text")
+
+    @property
+    def on_a_scale(self) -> bool:
+        return self.kind in ("number", "date", "duration")
+
+    def read(self, column: pd.Series) -> pd.Series:
+        """The column in this type, with dates in UTC. A cell that does not fit is an error."""
+        column = _plain(column)
+        if self.kind == "text":
+            return column.mask(column.isin([""])) if column.dtype.kind == "O" else column
+        if KINDS.get(column.dtype.kind) == self.kind:
+            return column
+        if self.kind == "number" and column.dtype.kind == "b":
+            return column.astype(np.int64)
+        places, texts = distinct_texts(column)
+        given = np.array([text.lower() not in GAPS for text in texts], dtype=bool)
+        values = pd.Series(self._parse(texts[given], column.name), np.flatnonzero(given))
+        if (strays := values.index[values.isna()]).size:
+            wanted = "truth value" if self.kind == "truth" else self.kind
+            raise ValueError(
+                f"The column {column.name!r} should hold {wanted}s, but has {texts[strays[0]]!r}. "
+                "Correct that value, or leave it empty."
+            )
+        return whole_if_possible(values.reindex(places).set_axis(column.index).rename(column.name))
+
+    def _parse(self, texts: Array, name: Any) -> Any:
+        """Each text's value, or a missing value where it has none."""
+        if self.kind == "date":
+            return dates.read_dates(list(texts), name, self.calendar)
+        if self.kind == "duration":
+            return dates.read_durations(list(texts))
+        if self.kind == "truth":
+            return [TRUTHS.get(text.lower()) for text in texts]
+        return np.array([as_number(text, self.decimal) for text in texts], dtype=np.float64)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """A column in NumPy's own types where it has one, and otherwise as categories or objects."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        values = column.array.__arrow_array__().to_pandas()
+        column = values.set_axis(column.index).rename(column.name)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.dt.tz_convert(None)
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return column
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in KINDS:
+        return column
+    column = column.astype(object)
+    column = column.where(column.notna(), np.nan)
+    if not all(issubclass(kind, Hashable) for kind in set(map(type, column))):
+        raise ValueError(
+            f"The column {column.name!r} holds lists or the like. Give each cell a single value."
+        )
+    held = pd.api.types.infer_dtype(column)
+    if held in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return pd.to_numeric(column) if held == "integer" else column.astype(np.float64)
+    return column.infer_objects() if held == "boolean" else column
+
+
+def distinct_texts(column: pd.Series) -> tuple[Array, Array]:
+    """Each cell's place among the distinct values (-1 if it is missing), and those as text."""
+    places, values = pd.factorize(column)
+    texts = [tidy(str(value) if isinstance(value, bool) else in_words(value)) for value in values]
+    return places, np.array(texts, dtype=object)
+
+
+def in_words(value: Any) -> str:
+    """One spelling for a value, whatever type it came in."""
+    if isinstance(value, str | bytes):
+        return value.decode() if isinstance(value, bytes) else str(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Real) and not isinstance(value, Integral | np.timedelta64):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
 
 
 def tidy(text: str) -> str:
@@ -44,51 +224,28 @@ def same_names(names: Collection[Any], wanted: Any) -> list[Any]:
     return [name for name in names if tidy(str(name)).casefold() == tidy(str(wanted)).casefold()]
 
 
-class Cells(NamedTuple):
-    """A column of text: its distinct values, and each row's place among them (-1 if empty).
+def decimal_marks(texts: list[str]) -> list[str]:
+    """The decimal marks under which all the texts are numbers, in one unit."""
+    marks = [mark for mark in NUMBER if all(NUMBER[mark].fullmatch(_bare(t)) for t in texts)]
+    if not texts or not marks or any(map(CODE.fullmatch, texts)):
+        return []
+    return marks if len(set(re.findall("[$€£¥%]", "".join(texts)))) <= 1 else []
 
-    `readings` has the values as numbers under each decimal mark that suits them all.
-    """
 
-    name: str
-    places: Array
-    values: list[str]
-    readings: dict[str, Array]
+def as_number(text: str, decimal: str = ".") -> float:
+    """The number that a text spells, under this decimal mark if it can be, or else NaN."""
+    text = _bare(text)
+    for mark in (decimal, *NUMBER):
+        if NUMBER[mark].fullmatch(text):
+            return float(text.translate(PLAIN[mark]))
+    return np.nan
 
-    @classmethod
-    def of(cls, name: str, texts: Array) -> "Cells":
-        cells = cls.of_text(name, texts)
-        return cells._replace(readings=_readings(name, cells.values))
 
-    @classmethod
-    def of_text(cls, name: str, texts: Array) -> "Cells":
-        """A column that is known to be text, whatever it looks like."""
-        raw_places, raw_values = pd.factorize(texts)
-        places, distinct = pd.factorize(np.array([tidy(t) or None for t in raw_values], object))
-        return cls(name, places[raw_places], list(map(str, distinct)), {})
-
-    def as_text(self) -> pd.Series:
-        return self._spread(np.array(self.values, dtype=object)).infer_objects()
-
-    def read(self, decimal: str | None) -> pd.Series:
-        """The column as numbers, truth values or text. `decimal` settles cases such as 1,234."""
-        if not self.readings:
-            truths = {value.lower() for value in self.values} <= {"true", "false"}
-            values = [value.lower() == "true" for value in self.values] if truths else self.values
-            return self._spread(np.array(values, dtype=object)).infer_objects()
-        first, *others = self.readings.values()
-        if others and not np.array_equal(first, others[0], equal_nan=True):
-            if decimal is None:
-                doubt = self.values[np.nanargmax(np.abs(first - others[0]))]
-                raise ValueError(
-                    f"In the column {self.name!r}, {doubt!r} could hold a decimal mark or a "
-                    "thousands separator. Say which is the decimal mark: decimal=',' or '.'."
-                )
-            first = self.readings[decimal]
-        return whole_if_possible(self._spread(first))
-
-    def _spread(self, values: Array) -> pd.Series:
-        return pd.Series(np.append(values, np.nan)[self.places], name=self.name)
+def _bare(text: str) -> str:
+    """A number without its currency or per cent sign, and with a plain minus in front."""
+    if text.isascii() and text[0].isdigit() and text[-1].isdigit():
+        return text
+    return NEGATIVE.sub(r"-\1\2\3", UNIT.sub("", unicodedata.normalize("NFKC", text)))
 
 
 def whole_if_possible(column: pd.Series) -> pd.Series:
@@ -97,48 +254,23 @@ def whole_if_possible(column: pd.Series) -> pd.Series:
     return column.astype(np.int64) if whole else column
 
 
-def with_dates(column: pd.Series) -> pd.Series:
-    """A column of text as dates, if it has the year first. Other orders are not guessed."""
-    values = column.dropna().unique()
-    if column.dtype.kind != "O" or not len(values) or not isinstance(values[0], str):
-        return column
-    if all(map(ISO_DATE.fullmatch, values)):
-        with suppress(ValueError):
-            return pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
-    if all(map(OTHER_DATE.fullmatch, values)):
-        warnings.warn(
-            f"The column {column.name!r} has dates such as {values[0]!r}, which are read as "
-            "categories. To keep their order, write them as 2024-01-31.",
-            stacklevel=2,
-        )
-    return column
+def as_numbers(column: pd.Series) -> Array:
+    """A typed column as floats, with NaN where it is missing. Times are in seconds."""
+    values = column.to_numpy()
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]") - np.datetime64(0, "us")
+    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values.astype(float)
 
 
-def _bare(text: str) -> str:
-    """A number without its currency or per cent sign, and with a plain minus in front."""
-    return NEGATIVE.sub(r"-\1\2\3", UNIT.sub("", unicodedata.normalize("NFKC", text)))
-
-
-def _readings(name: str, values: list[str]) -> dict[str, Array]:
-    gaps = {value for value in values if value.lower() in NO_NUMBER}
-    given = [_bare(value) for value in values if value not in gaps]
-    # Beside a few numbers, as in None, 1 and 2 garages, "None" is more likely a category.
-    category = len(given) <= FEW_NUMBERS and "none" in map(str.lower, gaps)
-    if not given or category or any(map(CODE.fullmatch, given)):
-        return {}
-    readings, fewest = {}, given
-    for mark, pattern in NUMBER.items():
-        strays = [text for text in given if not pattern.fullmatch(text)]
-        fewest = min(fewest, strays, key=len)
-        if not strays:
-            plain = str.maketrans(dict.fromkeys(",. '’") | {mark: "."})
-            numbers = iter([float(text.translate(plain)) for text in given])
-            readings[mark] = np.array([np.nan if v in gaps else next(numbers) for v in values])
-    measured = len(given) > FEW_NUMBERS or sum("." in text or "," in text for text in given) > 1
-    if fewest and measured and len(given) > 3 * len(fewest):
-        warnings.warn(
-            f"The column {name!r} is mostly numbers, but is read as categories because of "
-            f"{fewest[0]!r}. If it is a quantity, correct such values or leave them empty.",
-            stacklevel=2,
-        )
-    return readings
+def is_prose(column: pd.Series) -> bool:
+    """Whether a column is free text: mostly four words or more, and seldom the same."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    texts = pd.unique(np.array([cell for cell in column if isinstance(cell, str)], dtype=object))
+    if len(texts) <= max(FEW_NUMBERS, column.count() / 10):
+        return False
+    # Chinese, Japanese and Thai leave no spaces, so two of their characters count as a word.
+    words = [len(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|\S+", t)) for t in texts[:500]]
+    with suppress(ValueError):  # dates that leave the day in doubt
+        return bool(np.median(words) >= 4) and ColumnType.of(column).kind == "text"
+    return False

@@ -1,33 +1,25 @@
-"""Checks on settings, shared by the readers and the query sets."""
+"""Limits and settings, shared by the readers and the query sets."""
 
-from numbers import Integral
-from typing import Any
+from dataclasses import fields
+from typing import Annotated, Any
 
-Size = int | tuple[int, int]
+from pydantic import ConfigDict, Field, validate_call
 
 MAX_COLUMNS = 10_000
 MAX_CELLS = 50_000_000
+MAX_SIDE = 256
 
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Size = Side | tuple[Side, Side]
 
-def check_whole(name: str, value: Any, least: int = 1, most: int | None = None) -> None:
-    """Refuse anything but a whole number from `least` to `most`."""
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or value < least or (most is not None and value > most):
-        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
-
-
-def check_size(size: Any, most: int) -> None:
-    """Refuse anything but None, a longer side, or a height and a width."""
-    if size is not None:
-        for side in size if isinstance(size, tuple | list) and len(size) == 2 else [size]:
-            check_whole("size", side, 1, most)
+STRICT = ConfigDict(extra="forbid")
+checked = validate_call(config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def shape_for(size: Size, shape: tuple[int, int]) -> tuple[int, int]:
     """The height and width that `size` asks for. One number is the longer side of `shape`."""
-    if isinstance(size, tuple | list):
-        return int(size[0]), int(size[1])
+    if isinstance(size, tuple):
+        return size
     height, width = (max(1, round(side * size / max(shape))) for side in shape)
     return height, width
 
@@ -40,3 +32,13 @@ def check_table_size(rows: int, columns: int) -> None:
             f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Keep a sample of the rows, or "
             "fewer columns."
         )
+
+
+def call_text(settings: Any, first: str = "") -> str:
+    """The call that makes a dataclass: its `first` field, then those not at their defaults."""
+    parts = [repr(getattr(settings, first))] if first else []
+    for field in fields(settings):
+        text = repr(getattr(settings, field.name))
+        if field.repr and field.name != first and text != repr(field.default):
+            parts.append(f"{field.name}={text}")
+    return f"{type(settings).__name__}({', '.join(parts)})"

@@ -1,6 +1,5 @@
 """Reading a folder of pictures, with a folder inside it for each class."""
 
-import os
 import re
 import warnings
 from collections import Counter
@@ -13,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from ipbook.arrays import Array
 from ipbook.data.cells import tidy
-from ipbook.data.checks import Size, check_size, shape_for
+from ipbook.data.checks import Size, checked, shape_for
 from ipbook.progress import progress
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm"}
@@ -24,11 +23,11 @@ SPLITS = {
     "validation": {"val", "valid", "validation"},
 }
 DEFAULT_SIDE = 96
-MAX_SIDE = 256
 MAX_PIXELS = 500_000_000
 
 
-def read_images(folder: str | os.PathLike[str], *, size: Size | None = None) -> tuple[Array, Array]:
+@checked
+def read_images(folder: str | Path, *, size: Size | None = None) -> tuple[Array, Array]:
     """Read the PNG, JPEG and other pictures in each class's folder, and label them by its name.
 
     Pictures come in the order of their paths, as n × height × width with values from 0 to 255, and
@@ -40,15 +39,11 @@ def read_images(folder: str | os.PathLike[str], *, size: Size | None = None) -> 
         size: The longer side, or the height and width, up to 256. The default is the commonest
             size, shrunk if its longer side is over 96.
     """
-    check_size(size, MAX_SIDE)
     paths, labels = _list_pictures(Path(folder).expanduser())
     shapes, deep = Counter[tuple[int, int]](), False
     for path in paths:
         with _opened(path) as image:
-            # Looking for a PNG's orientation would decode it, so this reads only its header.
-            exif = Image.Image.getexif(image)
-            turned = exif.get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-            shapes[image.size if turned else (image.height, image.width)] += 1
+            shapes[_upright_shape(image)] += 1
             deep |= _is_deep(image)
     commonest = max(shapes, key=lambda shape: (shapes[shape], shape))
     height, width = shape = shape_for(size or min(max(commonest), DEFAULT_SIDE), commonest)
@@ -166,12 +161,26 @@ def _check_depth(folder: Path, classes: list[Path]) -> None:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow maps a plain TIFF into memory in its upright shape, and garbles it.
+        with path.open("rb") as file, Image.open(file) as image:
             yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"{path} cannot be read as a picture ({error}). Replace or remove it."
         ) from None
+
+
+def _upright_shape(image: Image.Image) -> tuple[int, int]:
+    """The height and width, from the header alone. What Pillow would read in part is refused."""
+    if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO: a JPEG with a preview
+        raise ValueError("it has several pages or frames, and each needs a file of its own")
+    if not _is_deep(image) and re.search(r";16[BLN]", str(getattr(image, "tile", ""))):
+        raise ValueError("it has 16-bit colour or transparency; save it as 16-bit grey or 8-bit")
+    if image.format == "TIFF":  # whose size Pillow gives upright already
+        return image.height, image.width
+    exif = Image.Image.getexif(image)  # a PNG's own method would decode the picture
+    turned = exif.get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+    return image.size if turned else (image.height, image.width)
 
 
 def _is_deep(image: Image.Image) -> bool:

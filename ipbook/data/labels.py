@@ -12,10 +12,15 @@ from ipbook.arrays import Array, as_array
 def as_labels(y: Any) -> Array:
     """Return labels as a one-dimensional array, without turning a mixture of types into text."""
     if isinstance(y, list | tuple | range):
-        values = [as_array(v).item() if hasattr(v, "detach") else v for v in y]
-        labels = pd.Series(values, dtype=None if values else object).to_numpy()
+        rows = [v.tolist() if hasattr(v, "detach") or isinstance(v, np.ndarray) else v for v in y]
+        values = [
+            row[0] if isinstance(row, list | tuple) and len(row) == 1 else row for row in rows
+        ]
+        nested = any(isinstance(value, list) for value in values)
+        series = pd.Series(values, dtype=None if values else object)
+        labels = np.array(values, dtype=object, ndmin=2) if nested else series.to_numpy()
     else:
-        labels = as_array(y)
+        labels = as_array(y.toarray() if hasattr(y, "toarray") else y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -49,8 +54,10 @@ def number_classes(y: Any) -> tuple[Array, Array]:
 def class_numbers(y: Any, classes: Array) -> Array:
     """Return each label's place among `classes`, the labels seen in training."""
     place = {label: i for i, label in enumerate(classes.tolist())}
+    spelt = {str(label): i for label, i in place.items()}  # 1 may be text in only one of two files
     try:
-        return np.array([place[label] for label in as_labels(y).tolist()], dtype=np.int64)
+        places = [place[v] if v in place else spelt[str(v)] for v in as_labels(y).tolist()]
+        return np.array(places, dtype=np.int64)
     except KeyError as error:
         raise ValueError(
             f"The label {error.args[0]!r} was never seen in training. "

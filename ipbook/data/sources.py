@@ -3,7 +3,7 @@
 import os
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
@@ -16,14 +16,8 @@ from ipbook.data.images import SUFFIXES, read_images, split_folders
 from ipbook.data.tables import PARQUET, read_table
 
 MAX_ARRAY_BYTES = 2_000_000_000
-ARRAY_NAMES = [
-    ("x_train", "y_train", "x_test", "y_test"),
-    ("train_x", "train_y", "test_x", "test_y"),
-    ("train_images", "train_labels", "test_images", "test_labels"),
-    ("x", "y", "x_test", "y_test"),
-    ("images", "labels", "test_images", "test_labels"),
-    ("data", "target", "test_data", "test_target"),
-]
+ARRAY_NAMES = [("x", "y"), ("x_train", "y_train")]
+TEST_NAMES = ("x_test", "y_test")
 
 
 class Loaded(NamedTuple):
@@ -39,8 +33,9 @@ def load(
     target: str | None = None,
     *,
     size: Size | None = None,
-    encoding: str = "utf-8-sig",
-    decimal: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    dayfirst: bool | None = None,
 ) -> Loaded:
     """Load a benchmark or your own data as `X, y, test`, ready for `measure(X, y, test)`.
 
@@ -56,6 +51,7 @@ def load(
         size: The size at which to read a folder's pictures.
         encoding: A text table's encoding.
         decimal: A text table's decimal mark.
+        dayfirst: Whether a table's dates have the day before the month.
 
     >>> X, y, test = load("mnist-sample")
     >>> X.shape, len(test[1])
@@ -75,12 +71,13 @@ def load(
         return _load_folder(path, size)
     if path.suffix.lower() == ".npz":
         return _load_arrays(path)
-    if path.suffix.lower() in {*SUFFIXES, ".npy", ".zip", ".gz", ".tar", ".json", ".pkl", ".pt"}:
+    if path.suffix.lower() in {*SUFFIXES, ".npy", ".tar", ".json", ".pkl", ".pt"}:
         raise ValueError(
-            f"{path.name} is not a kind of file that can be measured. Give a CSV, TSV, Parquet or "
-            ".npz file, or a folder with a folder of pictures for each class. Unpack any archive."
+            f"{path.name} is not a kind of file that can be measured. Give a CSV, TSV, Excel, "
+            "Parquet or .npz file, or a folder with a folder for each class. Unpack any archive."
         )
-    return Loaded(*read_table(path, target or "", encoding=encoding, decimal=decimal), None)
+    X, y = read_table(path, target or "", encoding=encoding, decimal=decimal, dayfirst=dayfirst)
+    return Loaded(X, y, None)
 
 
 def _load_folder(folder: Path, size: Size | None) -> Loaded:
@@ -99,8 +96,8 @@ def _load_folder(folder: Path, size: Size | None) -> Loaded:
 
 def _load_arrays(path: Path) -> Loaded:
     arrays = _read_npz(path)
-    names = next((names for names in ARRAY_NAMES if {*names[:2]} <= {*arrays}), None)
-    if names is None or (names[2] in arrays) != (names[3] in arrays):
+    names = next((names for names in ARRAY_NAMES if {*names} <= {*arrays}), None)
+    if names is None or ("x_test" in arrays) != ("y_test" in arrays):
         raise ValueError(
             f"{path.name} holds {list(arrays)}. Save inputs and labels with numpy.savez(file, "
             "x=..., y=...), or as x_train, y_train, x_test and y_test."
@@ -123,7 +120,7 @@ def _load_arrays(path: Path) -> Loaded:
             )
         return X, classes[y.astype(np.int64)]
 
-    return Loaded(*labelled(*names[:2]), labelled(*names[2:]) if names[2] in arrays else None)
+    return Loaded(*labelled(*names), labelled(*TEST_NAMES) if "x_test" in arrays else None)
 
 
 def _decoded(values: Array) -> Array:

@@ -1,82 +1,109 @@
-"""Reading a labelled table."""
+"""Reading a labelled table from a file."""
 
+import bz2
 import csv
-import os
+import gzip
+import lzma
+import re
 import warnings
+import zlib
 from collections import Counter
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal
+from zipfile import BadZipFile, ZipFile
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from ipbook.data.cells import Cells, same_names, tidy, whole_if_possible, with_dates
-from ipbook.data.checks import check_table_size
+from ipbook.data.cells import (
+    FEW_NUMBERS,
+    GAPS,
+    ColumnType,
+    as_number,
+    decimal_marks,
+    distinct_texts,
+    in_words,
+    same_names,
+    tidy,
+)
+from ipbook.data.checks import check_table_size, checked
+from ipbook.data.dates import split_date
 
 MAX_TEXT_BYTES = 200_000_000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PARQUET = (".parquet", ".parq", ".pq")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NO_LABEL = ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"]
 
 
+@checked
 def read_table(
-    path: str | os.PathLike[str],
-    target: str,
+    path: str | Path,
+    target: Any,
     *,
-    encoding: str = "utf-8-sig",
-    decimal: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    dayfirst: bool | None = None,
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a CSV, TSV or Parquet file as a table of inputs and a column of labels.
+    """Read a CSV, TSV, Excel or Parquet file as a table of inputs and a column of labels.
 
     Cells may be separated by commas, semicolons, tabs or bars. Titles above the header, empty rows
     and columns, and stray spaces are ignored. An empty cell is missing. So are `NA`, `?` and the
-    like among numbers, but among words they stay as they are spelt. Dates are read if the year
-    comes first. Rows whose label is missing or `?` are dropped, with a warning.
+    like among numbers and dates, but among words they stay as they are spelt. Labels that are spelt
+    differently stay different. Rows whose label is empty, `NA` or `?` are dropped, with a warning.
+    Parquet has types and missing values of its own, so only its dates are read from text.
 
     Args:
-        path: The file, or a folder of Parquet parts whose name ends in `.parquet`.
-        target: The name of the column that holds the labels, in any letter case.
-        encoding: The text's encoding, such as `"cp1252"` or `"utf-16"`.
+        path: The file, which may be compressed as `.gz`, `.bz2`, `.xz` or `.zip` if it is text; or
+            a folder of Parquet parts whose name ends in `.parquet`.
+        target: The name of the column that holds the labels, in any letter case. In a workbook,
+            the first sheet that has it is read.
+        encoding: The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
         decimal: The decimal mark, `"."` or `","`. It is needed only if the file leaves it in doubt.
+        dayfirst: Whether 01/02/2024 is in February. It is needed only if a column leaves it in doubt.
     """
     path = Path(path).expanduser()
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     parquet = path.suffix.lower() in PARQUET
     if not (path.is_file() or (parquet and path.is_dir())):
         raise FileNotFoundError(f"There is no file {path.absolute()}. Check the path.")
-    if path.suffix.lower() in WORKBOOKS:
-        raise ValueError(f"{path.name} is a workbook. Save its sheet as CSV UTF-8, and read that.")
-    table, separator = (_read_parquet(path), "") if parquet else _read_text(path, target, encoding)
-    target, n_rows = _find_target(path, list(table), target), len(table)
-    if not parquet:  # rows of units, totals and notes must go before they turn numbers into text
-        table = _interpret(_labelled(table, target), target, separator, decimal)
-    table = _labelled(table, target)
-    y = table.pop(target)
+    if parquet:
+        table, separator = _read_parquet(path), ""
+    else:
+        workbook = path.suffix.lower() in WORKBOOKS
+        text = _read_sheet(path, target, decimal) if workbook else _read_text(path, encoding)
+        table, separator = _cells(path, text, target)
+    y = table.pop(_find_target(path, list(table), target))
+    y = y if parquet else _as_text(y)
+    # Rows of units, totals and notes go first, before they turn numbers into text.
+    labelled = y.notna() if parquet else y.notna() & ~y.isin(NO_LABEL)
+    table, y = table[labelled].reset_index(drop=True), y[labelled].reset_index(drop=True)
     if 0 in table.shape:
         raise ValueError(
-            f"{path.name} needs rows with a label under {target!r}, and at least one other column."
+            f"{path.name} needs rows with a label under {y.name!r}, and at least one other column."
         )
-    if len(y) < n_rows:
+    if not labelled.all():
         warnings.warn(
-            f"Dropped {n_rows - len(y)} of {n_rows} rows of {path.name}, which have no label "
-            f"under {target!r}. To keep them, give them a class of their own.",
-            stacklevel=2,
+            f"Dropped {(~labelled).sum()} of {len(labelled)} rows of {path.name}, which have no "
+            f"label under {y.name!r}. To keep them, give them a class of their own.",
+            stacklevel=4,
         )
-    return table, whole_if_possible(y.infer_objects())
+    mark = "." if parquet else decimal or _decimal_mark(table, separator)
+    for name in table:
+        column = table[name] if parquet else _as_text(table[name])
+        kind = ColumnType.of(column, mark, dayfirst)
+        table[name] = kind.read(column) if kind.kind == "date" or not parquet else column
+        if kind.kind == "text":
+            _warn_of_slips(column, mark or ".")
+    return table, y if parquet else _labels(y, mark or ".")
 
 
-def _labelled(table: pd.DataFrame, target: str) -> pd.DataFrame:
-    labels = table[target]
-    return table[labels.notna() & ~labels.astype(str).str.strip().isin(["", "?"])].reset_index(
-        drop=True
-    )
-
-
-def _find_target(path: Path, names: list[str], target: str) -> str:
+def _find_target(path: Path, names: list[str], target: Any) -> str:
     matches = same_names(names, target)
     if len(matches) != 1:
         problem = "several columns" if matches else "no column"
@@ -98,67 +125,72 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         table = pd.read_parquet(path)
     except (ArrowException, OSError) as error:
         raise ValueError(f"{path.name} is not valid Parquet ({error}). Export it again.") from None
-    table = table.reset_index(drop=not any(table.index.names))
-    table = table.rename(columns=lambda name: tidy(name) if isinstance(name, str) else name)
-    _check_distinct(path, list(table))
-    texts = [name for name in table if pd.api.types.infer_dtype(table[name]) == "string"]
-    columns = [Cells.of_text(name, table[name].fillna("").to_numpy()) for name in texts]
-    _warn_of_letter_case(columns)
-    for column in columns:
-        table[column.name] = column.as_text()
-    return table
+    return table.reset_index(drop=not any(table.index.names))
 
 
-def _check_distinct(path: Path, names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{path.name} has several columns named {repeated[0]!r}. Rename them.")
+def _read_sheet(path: Path, target: Any, decimal: str | None) -> str:
+    """The first sheet that names the target, as CSV."""
+    from python_calamine import CalamineError
+
+    try:
+        book = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise ValueError(f"{path.name} is not a valid workbook ({error}). Save it again.") from None
+    sheets = list(book.values())
+    named = (s for s in sheets if same_names(s[:HEADER_WITHIN].to_numpy().ravel().tolist(), target))
+    sheet = next(named, sheets[0]).map(
+        lambda cell: in_words(cell).replace(".", decimal or ".") if type(cell) is float else cell
+    )
+    return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
 
 
-def _read_text(path: Path, target: str, encoding: str) -> tuple[pd.DataFrame, str]:
+def _read_text(path: Path, encoding: str | None) -> str:
+    try:
+        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except (OSError, EOFError, BadZipFile, RuntimeError, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"{path.name} cannot be read ({error}). Save it again.") from None
+    if len(content) > MAX_TEXT_BYTES:
+        raise ValueError(
+            f"{path.name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB for a text table. "
+            "Keep a sample of the rows, or save it as Parquet."
+        )
+    likely = [encoding] if encoding else ENCODINGS
+    text = charset_normalizer.from_bytes(content, cp_isolation=likely, threshold=np.inf).best()
+    if text is None or "\0" in str(text):
+        raise ValueError(
+            f"{path.name} cannot be read as text in {' or '.join(likely)}. Save it as CSV UTF-8, "
+            "or name its encoding, as in encoding='shift_jis'."
+        )
+    return StringIO(str(text), newline=None).read()
+
+
+def _open_zip(path: Path, mode: str) -> Any:
+    with ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
+        if len(names) != 1 or names[0].lower().endswith(PARQUET + WORKBOOKS):
+            raise ValueError(f"{path.name} holds {names[:5]}, not one text table. Unpack it.")
+        return archive.open(names[0])
+
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
+
+
+def _cells(path: Path, text: str, target: Any) -> tuple[pd.DataFrame, str]:
     """The cells as they are written, and the separator."""
-    text = _decode(path, encoding)
     separator, start = _find_header(text, target)
     header, rows = _rows(path, text, separator, start, target)
     cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
     kept = [j for j, name in enumerate(header) if name or any(map(str.strip, cells[:, j]))]
     names = [header[j] or f"Unnamed {j}" for j in kept]
-    _check_distinct(path, names)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{path.name} has several columns named {repeated[0]!r}. Rename them.")
     return pd.DataFrame(cells[:, kept], columns=names, dtype=object), separator
 
 
-def _interpret(
-    table: pd.DataFrame, target: str, separator: str, decimal: str | None
-) -> pd.DataFrame:
-    """Give each column its type. One that proves the decimal mark settles it for the others."""
-    columns = [Cells.of(name, table[name].to_numpy()) for name in table]
-    proven = {mark for column in columns if len(column.readings) == 1 for mark in column.readings}
-    if decimal is None and len(proven) == 1:
-        (decimal,) = proven
-    elif decimal is None and not proven and separator != ";":
-        # Without other evidence, a point is a decimal point; a comma, beside tabs, stays in doubt.
-        commas = any("," in value for c in columns if c.readings for value in c.values)
-        decimal = "." if separator == "," or not commas else None
-    _warn_of_letter_case(columns)
-    read = {column.name: column.read(decimal) for column in columns}
-    return pd.DataFrame({name: c if name == target else with_dates(c) for name, c in read.items()})
-
-
-def _decode(path: Path, encoding: str) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(
-            f"{path.name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB for a text table. "
-            "Keep a sample of the rows, or save it as Parquet."
-        )
-    try:
-        return path.read_text(encoding=encoding)
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{path.name} cannot be read as {encoding} text ({error}). Save it as CSV UTF-8, or "
-            "name its encoding: spreadsheets also write encoding='cp1252' and encoding='utf-16'."
-        ) from None
-
-
-def _find_header(text: str, target: str) -> tuple[str, int]:
+def _find_header(text: str, target: Any) -> tuple[str, int]:
     """The separator, and the number of lines above the header.
 
     The header is the fullest of the early lines that name the target, and the first among equals.
@@ -180,7 +212,7 @@ def _find_header(text: str, target: str) -> tuple[str, int]:
 
 
 def _rows(
-    path: Path, text: str, separator: str, start: int, target: str
+    path: Path, text: str, separator: str, start: int, target: Any
 ) -> tuple[list[str], list[list[str]]]:
     """The header and the rows beneath it, all of one length."""
     lines = islice(StringIO(text + "\n\n"), start, None)  # only an open quote hides the last line
@@ -217,17 +249,57 @@ def _fit(row: list[str], width: int) -> list[str]:
     return row[:width]
 
 
-def _warn_of_letter_case(columns: list[Cells]) -> None:
-    """Warn of Yes beside yes. Single letters are left alone, since their case is often a code."""
-    for column in columns:
-        spellings: dict[str, str] = {}
-        for value in [] if column.readings else column.values:
-            folded = value.casefold()
-            other = spellings.setdefault(folded, value)
-            if other != value and len(value) > 1 and folded not in ("true", "false"):
-                warnings.warn(
-                    f"The column {column.name!r} has both {other!r} and {value!r}, which count as "
-                    "different. If they are the same, spell them alike.",
-                    stacklevel=4,
-                )
-                break
+def _as_text(column: pd.Series) -> pd.Series:
+    places, texts = distinct_texts(column)
+    return pd.Series(np.where(texts == "", np.nan, texts)[places], name=column.name).infer_objects()
+
+
+def _decimal_mark(table: pd.DataFrame, separator: str) -> str | None:
+    """The mark that some column proves, or else the usual one. None leaves it in doubt."""
+    proven, commas = set(), False
+    for _, column in table.items():
+        texts = [text for text in distinct_texts(column)[1] if text.lower() not in GAPS]
+        marks = decimal_marks(texts)
+        proven |= set(marks) if len(marks) == 1 else set()
+        commas |= bool(marks) and any("," in text for text in texts)
+    if proven:
+        return proven.pop() if len(proven) == 1 else None
+    return "." if separator == "," or (separator != ";" and not commas) else None
+
+
+def _labels(y: pd.Series, decimal: str) -> pd.Series:
+    """Labels as numbers or truth values if that rewrites none of them, and otherwise as text."""
+    texts = list(y.unique())
+    if {text.lower() for text in texts} == {"true", "false"} and len(texts) == 2:
+        return y.str.lower() == "true"
+    numbers = np.array([as_number(text, decimal) for text in texts])
+    if np.isfinite(numbers).all() and len(set(numbers)) == len(texts):
+        if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts):
+            return y.astype(np.int64)
+        exact = all(text in (str(x), in_words(x)) for text, x in zip(texts, numbers))
+        if exact or (len(texts) > 100 and (numbers % 1).any()):  # a quantity, for the user to bin
+            return y.map(dict(zip(texts, numbers)))
+    _warn_of_slips(y)
+    return y
+
+
+def _warn_of_slips(column: pd.Series, decimal: str | None = None) -> None:
+    """Warn of Yes beside yes and, given a decimal mark, of a few words among numbers or dates."""
+    texts = [text for text in distinct_texts(column)[1] if text.lower() not in GAPS]
+    if decimal and (len(texts) > FEW_NUMBERS or sum("." in t or "," in t for t in texts) > 1):
+        strays = [t for t in texts if np.isnan(as_number(t, decimal)) and not split_date(t)]
+        if 0 < 3 * len(strays) < len(texts):
+            warnings.warn(
+                f"The column {column.name!r} is mostly numbers or dates, but is read as categories "
+                f"because of {strays[0]!r}. Correct such values or leave them empty.",
+                stacklevel=5,
+            )
+    spellings: dict[str, str] = {}
+    for text in texts:  # the case of a single letter is often a code
+        if (other := spellings.setdefault(text.casefold(), text)) != text and len(text) > 1:
+            warnings.warn(
+                f"The column {column.name!r} has both {other!r} and {text!r}, which count as "
+                "different. If they are the same, spell them alike.",
+                stacklevel=5,
+            )
+            break

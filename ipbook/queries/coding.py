@@ -1,149 +1,145 @@
 """Turning one column's values into a few numbered answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
+from ipbook.data.cells import FEW_NUMBERS, ColumnType, as_numbers, in_words, same_names, tidy
+from ipbook.queries.bins import between, find_edges
 
 MAX_VALUES = 254  # with "missing" and "other", an answer fits in a byte
-FEW_VALUES = 16
-DEFAULT_BINS = 8
+DAY = 86_400
+YES_OR_NO = dict.fromkeys(["yes", "y", "true", "t", "present", "positive"], True)
+YES_OR_NO |= dict.fromkeys(["no", "n", "false", "f", "absent", "negative"], False)
 
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """A column's answers, in words. This one, for a column that is never asked, has just one."""
+    """A column's answers. One that is never asked has a single answer.
 
+    Attributes:
+        column: The column's name.
+        type: How its cells are read.
+        names: The answers in words. Categories end with "other", for any not seen in training.
+        missing: The answer of a missing value. The answers before it are values or intervals.
+        n_ordered: How many of the first answers lie on a scale.
+        edges: Where a scale is cut, with times in seconds. A value on an edge belongs above it.
+        measured: Whether the answers are intervals, and not single values.
+        given: Whether the user gave the edges.
+    """
+
+    column: str
+    type: ColumnType
     names: list[str]
-    n_ordered: int
-
-    def encode(self, column: pd.Series) -> Array:
-        return np.zeros(len(column), dtype=np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
-class Categories(Coding):
-    """One answer for each category. The last stands for anything not seen in training."""
-
-    places: dict[Any, int]
-    missing: int
+    missing: int = 0
+    n_ordered: int = 0
+    edges: Array | None = None
+    measured: bool = False
+    given: bool = False
 
     @classmethod
-    def learn(cls, column: pd.Series) -> "Categories":
-        """Keep the commonest categories, sorted by name unless they have an order."""
-        counts = column.astype(object).value_counts(sort=False)
-        kept = sorted(counts.items(), key=lambda item: (-item[1], str(item[0])))[:MAX_VALUES]
-        values = sorted((value for value, _ in kept), key=str)
-        ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-        if ordered:
-            values.sort(key=column.cat.categories.get_loc)
-        names = [_in_words(value) for value in values]
-        for spare in ["missing", "other"] if column.isna().any() else ["other"]:
-            names.append(f"({spare})" if spare in names else spare)
-        places = {value: place for place, value in enumerate(values)}
-        return cls(names, len(values) if ordered else 0, places, len(values))
+    def learn(
+        cls, column: pd.Series, type: ColumnType, labels: Array | None, bins: int | None
+    ) -> "Coding":
+        """The answers for a column that has been read as `type`."""
+        constant = cls(column.name, type, ["constant"])
+        if column.nunique() + column.isna().any() == 1:
+            return constant
+        if not type.on_a_scale:
+            return constant._categories(column)
+        numbers = as_numbers(column)
+        present = ~np.isnan(numbers)
+        values = np.unique(numbers[present])
+        if len(values) <= (bins or FEW_NUMBERS):
+            edges = np.array([between(low, high) for low, high in pairwise(values)])
+            names = [*constant._in_words(values), "missing"]
+            return cls(column.name, type, names, len(values), len(values), edges)
+        unit = DAY if type.kind != "number" and not (values % DAY).any() else 1
+        edges = find_edges(
+            numbers[present] / unit, None if labels is None else labels[present], bins
+        )
+        return constant.at(np.ceil(edges) * DAY if unit == DAY else edges)
+
+    def at(self, edges: Any, given: bool = False) -> "Coding":
+        """The same column in bins between these edges, and beyond them on each side."""
+        edges, n = np.asarray(edges, dtype=np.float64), len(edges) + 1
+        words = self._in_words(edges)
+        inner = [f"{low} to under {high}" for low, high in pairwise(words)]
+        outer = [f"under {words[0]}", *inner, f"{words[-1]} or more"] if words else ["any"]
+        return Coding(self.column, self.type, [*outer, "missing"], n, n, edges, True, given)
+
+    @property
+    def kind(self) -> str:
+        return self.type.kind
+
+    @property
+    def edge_names(self) -> list[str]:
+        return [] if self.edges is None else self._in_words(self.edges)
 
     def encode(self, column: pd.Series) -> Array:
-        codes, values = pd.factorize(column)
-        places = [self.places.get(value, len(self.names) - 1) for value in values]
-        # The same code may be read as a number from one file, and as text from another.
-        named = {name: place for place, name in enumerate(self.names[: self.missing])}
-        for i, value in enumerate(values):
-            if value not in self.places:
-                places[i] = named.get(_in_words(value), places[i])
+        """The number of each cell's answer."""
+        if len(self.names) == 1:
+            return np.zeros(len(column), dtype=np.uint8)
+        if self.edges is not None:
+            numbers = self.numbers(column)
+            bins = np.searchsorted(self.edges, numbers, side="right")
+            return np.where(np.isnan(numbers), self.missing, bins).astype(np.uint8)
+        codes, values = pd.factorize(self.type.read(column))
+        other, known = len(self.names) - 1, self._places
+        places = [known.get(w, known.get(tidy(w), other)) for w in map(in_words, values)]
         return np.array([*places, self.missing], dtype=np.uint8)[codes]
 
+    def numbers(self, column: pd.Series) -> Array:
+        """The cells of a column on a scale as floats, with NaN where they are missing."""
+        return as_numbers(self.type.read(column))
 
-@dataclass(frozen=True, eq=False)
-class Bins(Coding):
-    """One answer for each interval, which includes its lower edge, and a last for "missing"."""
-
-    edges: Array
-
-    @classmethod
-    def at(cls, edges: Array, dates: bool = False) -> "Bins":
-        """Bins between the given edges, and beyond them on each side."""
-        words = _edges_in_words(edges, dates)
-        inner = [f"{low} to under {high}" for low, high in pairwise(words)]
-        names = [f"under {words[0]}", *inner, f"{words[-1]} or more", "missing"]
-        return cls(names, len(edges) + 1, edges)
-
-    @classmethod
-    def learn(cls, column: pd.Series, bins: int | None) -> "Bins":
-        """A bin for each value if there are few, and otherwise bins of about equal counts."""
-        numbers = as_numbers(column)
-        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-        dates = column.dtype.kind == "M"
-        if len(values) <= (bins or FEW_VALUES):
-            edges = np.array([_roundest(low, high) for low, high in pairwise(values)])
-            return cls([*_edges_in_words(values, dates), "missing"], len(values), edges)
-        cuts = _equal_counts(counts, bins or DEFAULT_BINS)
-        return cls.at(np.array([_roundest(values[i - 1], values[i]) for i in cuts]), dates)
-
-    def encode(self, column: pd.Series) -> Array:
-        numbers = as_numbers(column)
-        places = np.searchsorted(self.edges, numbers, side="right")
-        return np.where(np.isnan(numbers), self.n_ordered, places).astype(np.uint8)
-
-
-def is_numeric(column: pd.Series) -> bool:
-    """Whether the values lie on a scale: numbers or dates, but not truth values or categories."""
-    if column.dtype == object:
-        kind = pd.api.types.infer_dtype(column)
-        return kind in ("integer", "floating", "mixed-integer-float", "decimal")
-    return column.dtype.kind in "iufMm"
-
-
-def as_numbers(column: pd.Series) -> Array:
-    """A column as floats, with NaN where it is missing. Dates and durations are in seconds."""
-    if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz)
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    numbers = pd.to_numeric(column.astype(object) if column.dtype.kind == "O" else column, "coerce")
-    if (strays := column[numbers.isna() & column.notna()]).size:
+    def code(self, said: Any) -> int:
+        """The number of the answer that a person means by a value, or by an answer's name."""
+        if pd.isna(said) is True:
+            return self.missing
+        word = in_words(said)
+        if len(matches := same_names(self.names, word)) == 1:
+            return self.names.index(matches[0])
+        meanings = YES_OR_NO | ({"1": True, "0": False} if self.kind != "text" else {})
+        sides = [meanings.get(name.lower()) for name in self.names[: self.missing]]
+        if sides in ([True, False], [False, True]) and tidy(word).lower() in meanings:
+            return sides.index(meanings[tidy(word).lower()])
+        if self.edges is not None and word.strip() and word not in YES_OR_NO:
+            return int(self.encode(pd.Series([said], name=self.column, dtype=object))[0])
+        value = "" if self.edges is None else f"a {self.kind}, or "
         raise ValueError(
-            f"The column {column.name!r} should hold numbers, but has {strays.iloc[0]!r}. "
-            "Correct that value, or leave it empty."
+            f"{said!r} is not an answer for {self.column!r}. Give {value}one of {self.names}."
         )
-    return np.asarray(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
 
+    def _categories(self, column: pd.Series) -> "Coding":
+        """Keep the commonest categories, sorted by name unless they have an order."""
+        codes, values = pd.factorize(column)
+        words = pd.Series([in_words(value) for value in values])
+        counts = pd.Series(np.bincount(codes[codes >= 0])).groupby(words).sum()
+        names = sorted(counts.nlargest(MAX_VALUES).index)
+        if ordered := bool(getattr(column.dtype, "ordered", False)):
+            names.sort(key=[in_words(value) for value in column.cat.categories].index)
+        n = len(names)
+        for spare in ["missing", "other"] if (codes < 0).any() else ["other"]:
+            names.append(f"({spare})" if spare in names else spare)
+        return replace(self, names=names, missing=n, n_ordered=n * ordered)
 
-def _equal_counts(counts: Array, bins: int) -> list[int]:
-    """Where to cut sorted values. A very common value, such as 0, takes only one of the bins."""
-    before = np.append(0, np.cumsum(counts))
-    cuts = [0]
-    for left in range(bins, 1, -1):
-        start = cuts[-1]
-        later = np.cumsum(np.minimum(counts[start:], (before[-1] - before[start]) / left))
-        cuts.append(start + 1 + int(np.abs(later - later[-1] / left).argmin()))
-        if cuts[-1] >= len(counts) - 1:
-            break
-    return [cut for cut in cuts[1:] if cut < len(counts)]
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names[: self.missing])}
 
-
-def _roundest(low: float, high: float) -> float:
-    """A number near the middle of a gap, with few digits. It is above `low` and at most `high`."""
-    if not np.isfinite([low, high]).all():
-        return float(high)
-    middle, reach = low / 2 + high / 2, high / 4 - low / 4
-    candidates = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next((x for x in candidates if abs(x - middle) <= reach and x > low), float(high))
-
-
-def _edges_in_words(edges: Array, dates: bool) -> list[str]:
-    if dates:
-        return [str(pd.Timestamp(edge, unit="s")).removesuffix(" 00:00:00") for edge in edges]
-    attempts = ([f"{edge:.{digits}g}" for edge in edges] for digits in (7, 17))
-    return next(words for words in attempts if len(set(words)) == len(edges))
-
-
-def _in_words(value: Any) -> str:
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    return f"{float(value):.15g}" if isinstance(value, Real) else str(value)
+    def _in_words(self, numbers: Array) -> list[str]:
+        if self.kind == "number":
+            attempts = ([f"{number:.{digits}g}" for number in numbers] for digits in (7, 17))
+            return next(words for words in attempts if len(set(words)) == len(numbers))
+        times = np.rint(numbers * 1e6).astype(np.int64).astype("timedelta64[us]")
+        if self.kind == "duration":
+            words = [str(pd.Timedelta(time)).removeprefix("0 days ") for time in times]
+        else:
+            words = [str(pd.Timestamp(np.datetime64(0, "us") + time)) for time in times]
+        return [word.removesuffix(" 00:00:00") for word in words]

@@ -1,38 +1,58 @@
 """Questions about a row of a table: what is in this column?"""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+import pydantic
+from pydantic import AfterValidator, Field, FiniteFloat
 
 from ipbook.arrays import Array
-from ipbook.data.checks import check_whole
-from ipbook.queries.coding import MAX_VALUES, Bins, Categories, Coding, is_numeric
-from ipbook.queries.frames import as_table, match_columns
+from ipbook.data.cells import ColumnType, match_columns, same_names
+from ipbook.data.checks import STRICT, call_text
+from ipbook.data.leaks import Schema
+from ipbook.queries.coding import MAX_VALUES, Coding
 from ipbook.queries.layout import Layout
-from ipbook.queries.naming import call_text
-from ipbook.queries.screening import is_identifier, missingness_predicts, warn_about
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
+def _increasing(edges: list[float]) -> list[float]:
+    if any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("the edges must increase; the bins at the two ends are open")
+    return edges
+
+
+Name = Annotated[str, pydantic.BeforeValidator(str)]  # a column's label, of any type
+Names = Annotated[list[Name], Field(min_length=1)]
+Cost = Annotated[FiniteFloat, Field(ge=0)]
+Edges = Annotated[
+    list[FiniteFloat], Field(min_length=1, max_length=MAX_VALUES - 1), AfterValidator(_increasing)
+]
+
+
+@pydantic.dataclasses.dataclass(frozen=True, repr=False, kw_only=True, config=STRICT)
 class Columns:
     """Ask for the value in one column. Without panels, query j is column j.
 
-    Text and truth values are categories, and numbers and dates are binned. A missing value is an
-    answer of its own, and categories never seen in training share the answer "other". Constant
-    columns and identifiers are never asked. An array's columns are named 0, 1, and so on.
+    Text and truth values are categories. Numbers and dates are binned, even if they come as text.
+    A missing value is an answer of its own, and categories never seen in training share the answer
+    "other". Constant columns and identifiers are never asked. An array's columns are named 0, 1,
+    and so on.
 
     Args:
-        bins: The most bins that a numeric column gets, each with about as many training rows. By
-            default a column with up to 16 distinct values keeps them all, and others get 8 bins.
+        bins: The most bins that a numeric column gets. By default a column with up to 16 distinct
+            values keeps them all. Others are cut where the label changes, and at equal counts.
         edges: Your own edges for some columns. A value on an edge belongs to the bin above it.
         categorical: Columns to take as categories, even if they look like numbers or identifiers.
-        costs: What some columns or panels cost. The others cost 1.
+        costs: What some columns or panels cost, 0 or more. The others cost 1, or nothing beyond
+            the fee if they are under one.
         panels: Named groups of columns that one question reveals. A column in a panel can be
             asked alone only if `costs` gives it a price. Panels come after the single columns.
+        fees: Named pairs of an amount and some columns, such as one blood draw and its results.
+            The first question about any of those columns pays the amount, once.
 
     >>> table = pd.DataFrame({"age": [8, 30, 70], "cough": ["dry", None, "wet"]})
     >>> columns = Columns(edges={"age": [18, 65]}).fit(table)
@@ -42,73 +62,67 @@ class Columns:
     ['dry', 'missing', 'wet']
     """
 
-    bins: int | None = None
-    edges: Mapping[Any, Sequence[float]] | None = None
-    categorical: Collection[Any] | None = None
-    costs: Mapping[Any, float] | None = None
-    panels: Mapping[str, Sequence[Any]] | None = None
-
-    def __post_init__(self) -> None:
-        if self.bins is not None:
-            check_whole("bins", self.bins, 2, MAX_VALUES)
-        for name, example in (("edges", "[18, 65]"), ("costs", "2.5"), ("panels", "['a', 'b']")):
-            if not isinstance(getattr(self, name), Mapping | None):
-                raise ValueError(f"{name} must be a dictionary, such as {{'name': {example}}}.")
-        for name, edges in (self.edges or {}).items():
-            _check_edges(name, edges)
-        for name, cost in (self.costs or {}).items():
-            if not isinstance(cost, Real) or not 0 < float(cost) < np.inf:
-                raise ValueError(f"The cost of {name!r} must be a number above 0, not {cost!r}.")
-        lists: dict[str, Any] = {f"The panel {k!r}": v for k, v in (self.panels or {}).items()}
-        if self.categorical is not None:
-            lists["categorical"] = self.categorical
-        for name, members in lists.items():
-            if isinstance(members, str) or not isinstance(members, Collection):
-                raise ValueError(f"{name} must be a list of columns, not {members!r}.")
+    bins: Annotated[int, Field(ge=2, le=MAX_VALUES)] | None = None
+    edges: dict[Name, Edges] | None = None
+    categorical: list[Name] | None = None
+    costs: dict[Name, Cost] | None = None
+    panels: dict[Name, Names] | None = None
+    fees: dict[Name, tuple[Cost, Names]] | None = None
+    _schema: pydantic.SkipValidation[Schema | None] = field(default=None, repr=False)
 
     def __repr__(self) -> str:
         return call_text(self)
 
+    def screen(self, X: Any, labels: Array | None = None) -> "Columns":
+        """These questions, with types and identifiers settled on a table before it is split."""
+        return replace(self, _schema=Schema.of(X, labels, self.categorical or ()))
+
     def fit(self, X: Any, labels: Array | None = None, seed: int = 0) -> "FittedColumns":
-        """Learn bins and categories. Labels serve only to warn of telling missing values."""
-        table = as_table(X)
-        questions = self._questions(list(table))
-        categorical = set(() if self.categorical is None else self.categorical)
-        chosen = categorical | set(self.edges or ())
-        identifiers = [name for name in table if name not in chosen and is_identifier(table[name])]
-        codings = {
-            name: Coding(["not asked"], 0)
+        """Learn bins and categories."""
+        labels = None if labels is None else np.asarray(labels)
+        schema = self._schema or Schema.of(X, labels, self.categorical or ())
+        table, questions = schema.read(X), self._questions(list(schema.types))
+        identifiers = [name for name in schema.identifiers if name not in (self.edges or ())]
+        codings = [
+            Coding(name, type, ["not asked"])
             if name in identifiers
-            else self._coding(table[name], name in categorical)
-            for name in table
-        }
-        if identifiers and all(len(coding.names) == 1 for coding in codings.values()):
+            else self._coding(table[name], type, labels)
+            for name, type in schema.types.items()
+        ]
+        asked = {coding.column: j for j, coding in enumerate(codings) if len(coding.names) > 1}
+        if identifiers and not asked:
             raise ValueError(
                 f"Nothing is left to ask: {identifiers[0]!r} looks like an identifier. If it is a "
                 "real question, name it in the edges or the categorical of ip.Columns."
             )
         _warn(table, codings, identifiers, labels)
-        asked = {name: j for j, name in enumerate(table) if len(codings[name].names) > 1}
-        reveals = [[asked[name] for name in them if name in asked] for them in questions.values()]
-        layout = Layout.of(
-            [len(coding.names) for coding in codings.values()],
-            [atoms or [-1] for atoms in reveals],  # the loop never allows a query with no atoms
-            [coding.n_ordered for coding in codings.values()],
-            [(self.costs or {}).get(name, 1.0) for name in questions],
-        )
-        names = [str(name) if hasattr(X, "columns") else _numbered(name) for name in questions]
-        return FittedColumns(repr(self), codings, names, identifiers, layout)
 
-    def _questions(self, columns: list[Any]) -> dict[Any, list[Any]]:
+        def atoms(columns: list[str]) -> list[int]:
+            return [asked[name] for name in dict.fromkeys(columns) if name in asked]
+
+        costs, fees = self.costs or {}, self.fees or {}
+        paid = {name for _, columns in fees.values() for name in columns}
+        layout = Layout.of(
+            [len(coding.names) for coding in codings],
+            [atoms(them) or [-1] for them in questions.values()],  # the loop never allows these
+            [coding.n_ordered for coding in codings],
+            [costs.get(name, 0 if paid >= set(them) else 1) for name, them in questions.items()],
+            fees=[(amount, atoms(columns)) for amount, columns in fees.values()],
+        )
+        numbered = not hasattr(X, "columns")
+        names = [f"column {name}" if numbered and name.isdigit() else name for name in questions]
+        return FittedColumns(repr(self), codings, names, identifiers, list(fees), layout)
+
+    def _questions(self, columns: list[str]) -> dict[str, list[str]]:
         """The columns that each question reveals, once every name in the settings is checked."""
-        panels = {name: list(dict.fromkeys(them)) for name, them in (self.panels or {}).items()}
-        costs = self.costs or {}
+        panels, costs = self.panels or {}, self.costs or {}
         grouped = [column for members in panels.values() for column in members]
         named = {
-            "edges": self.edges or (),
-            "categorical": () if self.categorical is None else self.categorical,
+            "edges": list(self.edges or ()),
+            "categorical": self.categorical or [],
             "costs": [name for name in costs if name not in panels],
             "panels": grouped,
+            "fees": [column for _, members in (self.fees or {}).values() for column in members],
         }
         for setting, names in named.items():
             if unknown := [name for name in names if name not in columns]:
@@ -116,21 +130,15 @@ class Columns:
                     f"{setting} names {unknown[0]!r}, but there is no such column. "
                     f"Choose from {columns[:30]}."
                 )
-        for name, members in panels.items():
-            if name in columns or not members:
-                raise ValueError(
-                    f"The panel {name!r} needs a name that no column has, and at least one column."
-                )
+        if taken := [name for name in panels if name in columns]:
+            raise ValueError(f"The panel {taken[0]!r} needs a name that no column has.")
         return {name: [name] for name in columns if name in costs or name not in grouped} | panels
 
-    def _coding(self, column: pd.Series, categorical: bool) -> Coding:
+    def _coding(self, column: pd.Series, type: ColumnType, labels: Array | None) -> Coding:
         if self.edges and column.name in self.edges:
-            return Bins.at(np.asarray(self.edges[column.name], dtype=np.float64))
-        if column.nunique() + column.isna().any() == 1:
-            return Coding(["constant"], 0)
-        if is_numeric(column) and not categorical:
-            return Bins.learn(column, self.bins)
-        return Categories.learn(column)
+            scale = type if type.on_a_scale else ColumnType("number")
+            return Coding(column.name, scale, []).at(self.edges[column.name], given=True)
+        return Coding.learn(column, type, labels, self.bins)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,67 +146,97 @@ class FittedColumns:
     """Columns with the bins and categories learned in training. Atom j is column j."""
 
     text: str
-    codings: dict[Any, Coding]
+    codings: list[Coding]
     names: list[str]
-    identifiers: list[Any]
+    identifiers: list[str]
+    fee_names: list[str]
     layout: Layout
 
     def __repr__(self) -> str:
         return self.text
 
     def encode(self, X: Any) -> Array:
-        """Each row's answers. A DataFrame's columns are matched by name, an array's by place."""
-        table = match_columns(X, list(self.codings))
-        return np.column_stack([code.encode(table[name]) for name, code in self.codings.items()])
+        """Each row's answers. A frame's columns are matched by label, an array's by place."""
+        table = self._table(X)
+        return np.column_stack([coding.encode(table[coding.column]) for coding in self.codings])
+
+    def numbers(self, X: Any) -> dict[int, Array]:
+        """The values before binning, for each atom that lies on a scale. NaN is missing."""
+        table = self._table(X)
+        scales = [(j, coding) for j, coding in enumerate(self.codings) if coding.edges is not None]
+        return {j: coding.numbers(table[coding.column]) for j, coding in scales}
+
+    def atom(self, column: Any) -> int:
+        """The number of the column with this label."""
+        columns = [coding.column for coding in self.codings]
+        if len(matches := same_names(columns, str(column))) != 1:
+            raise ValueError(f"There is no column {column!r}. Choose from {columns[:30]}.")
+        return columns.index(matches[0])
+
+    def code(self, atom: int, said: Any) -> int:
+        """An atom's value for what a person says: the cell, an answer's name, or None."""
+        return self.codings[atom].code(said)
 
     def name(self, query: int) -> str:
         return self.names[query]
 
     def value_names(self, atom: int) -> list[str]:
-        return list(self.codings.values())[atom].names
+        return self.codings[atom].names
 
     def summary(self) -> dict[str, Any]:
-        codings = self.codings.values()
+        bins = [coding.n_ordered for coding in self.codings if coding.edges is not None]
         return {
-            "numeric columns": sum(isinstance(coding, Bins) for coding in codings),
-            "most bins": max((c.n_ordered for c in codings if isinstance(c, Bins)), default=0),
-            "categorical columns": sum(isinstance(coding, Categories) for coding in codings),
-            "constant columns": sum(coding.names == ["constant"] for coding in codings),
-            "identifiers left out": [str(name) for name in self.identifiers],
+            "numeric columns": len(bins),
+            "most bins": max(bins, default=0),
+            "categorical columns": sum(len(c.names) > 1 for c in self.codings) - len(bins),
+            "constant columns": sum(coding.names == ["constant"] for coding in self.codings),
+            "identifiers left out": self.identifiers,
         }
 
-
-def _numbered(name: Any) -> str:
-    return name if isinstance(name, str) else f"column {name}"
-
-
-def _check_edges(name: Any, edges: Any) -> None:
-    values = np.asarray(edges)
-    numbers = values.ndim == 1 and values.dtype.kind in "iuf" and np.isfinite(values).all()
-    if not numbers or not 0 < len(values) < MAX_VALUES or (values[1:] <= values[:-1]).any():
-        raise ValueError(
-            f"The edges of {name!r} must be a list of 1 to {MAX_VALUES - 1} finite numbers that "
-            f"increase, not {edges!r}. The bins at the two ends are open."
-        )
+    def _table(self, X: Any) -> pd.DataFrame:
+        return match_columns(X, [coding.column for coding in self.codings])
 
 
 def _warn(
-    table: pd.DataFrame, codings: dict[Any, Coding], identifiers: list[Any], labels: Array | None
+    table: pd.DataFrame, codings: list[Coding], identifiers: list[str], labels: Array | None
 ) -> None:
     warn_about(
         identifiers,
-        "Left out as identifiers, with a different value in nearly every row: {}. To ask such a "
-        "column, name it in the edges or the categorical of ip.Columns.",
+        "Left out as identifiers, which name rows and measure nothing: {}. If rows that share one "
+        "belong together, give it as groups. To ask such a column, name it in the edges or the "
+        "categorical of ip.Columns.",
     )
-    categories = [name for name, coding in codings.items() if isinstance(coding, Categories)]
+    full = [c.column for c in codings if c.edges is None and c.missing == MAX_VALUES]
     warn_about(
-        [name for name in categories if table[name].nunique() > MAX_VALUES],
+        [name for name in full if table[name].nunique() > MAX_VALUES],
         f"Only the {MAX_VALUES} commonest categories of {{}} are told apart. The rest share the "
         "answer 'other'.",
     )
     if labels is not None:
         warn_about(
-            [name for name in table if missingness_predicts(table[name], labels, len(codings))],
+            [name for name in table if _missingness_predicts(table[name], labels, len(codings))],
             "Whether a value is missing predicts the label, in {}. Pursuit uses that, as missing "
             "is an answer. If values were recorded only once the label was known, drop the column.",
         )
+
+
+def _missingness_predicts(column: pd.Series, labels: Array, n_tests: int) -> bool:
+    """Whether a value's absence holds a twentieth of the label's entropy, and not by chance."""
+    missing = (column.isna() | column.isin(["?"])).to_numpy()
+    if missing.all() or not missing.any():
+        return False
+    from scipy.stats import chi2_contingency, entropy  # slow to import
+
+    counts = pd.crosstab(missing, labels).to_numpy()
+    label_entropy = entropy(counts.sum(axis=0))
+    information = label_entropy + entropy(counts.sum(axis=1)) - entropy(counts.ravel())
+    return bool(
+        information > label_entropy / 20 and chi2_contingency(counts).pvalue < 0.001 / n_tests
+    )
+
+
+def warn_about(columns: Sequence[str], message: str) -> None:
+    """Warn once about `columns`, if there are any. The first few fill the `{}` of `message`."""
+    if columns:
+        more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
+        warnings.warn(message.format(", ".join(map(repr, columns[:3])) + more), stacklevel=3)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import pandas as pd
 
 from ipbook.arrays import Array, as_array
+from ipbook.data.leaks import Schema
+from ipbook.data.splits import n_examples
 from ipbook.progress import progress
 from ipbook.queries.columns import Columns, FittedColumns
-from ipbook.queries.frames import as_table
 
 Questions = Mapping[str, Callable[[Any], Any]]
 
@@ -33,7 +35,8 @@ class Concepts:
 
     questions: Questions | None = None
     _: KW_ONLY
-    costs: Mapping[str, float] | None = None
+    costs: dict[str, float] | None = None
+    _schema: Schema | None = None
 
     def __post_init__(self) -> None:
         Columns(costs=self.costs)
@@ -51,9 +54,14 @@ class Concepts:
         parts += [f"costs={self.costs!r}"] if self.costs else []
         return f"Concepts({', '.join(parts)})"
 
+    def screen(self, X: Any, labels: Array | None = None) -> "Concepts":
+        """These questions, with a table of answers judged as `Columns.screen` judges it."""
+        return self if self.questions else replace(self, _schema=Schema.of(X, labels))
+
     def fit(self, X: Any, labels: Array | None = None, seed: int = 0) -> FittedColumns:
         """Put every question to every training input, to learn what answers there are."""
-        columns = Columns(costs=self.costs).fit(_answers(self.questions, X), labels)
+        settings = Columns(costs=self.costs, _schema=self._schema)
+        columns = settings.fit(_answers(self.questions, X), labels)
         return FittedConcepts(**vars(replace(columns, text=repr(self))), questions=self.questions)
 
 
@@ -63,22 +71,28 @@ class FittedConcepts(FittedColumns):
 
     questions: Questions | None
 
-    def encode(self, X: Any) -> Array:
-        return super().encode(_answers(self.questions, X))
-
     def summary(self) -> dict[str, Any]:
         return {"concepts": len(self.names)}
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        return super()._table(_answers(self.questions, X))
 
 
 def _answers(questions: Questions | None, X: Any) -> Any:
     if questions is None:
         return X
     rows = []
-    with progress("Answering", len(X)) as bar:
-        for i, x in enumerate(X.to_dict("records") if isinstance(X, pd.DataFrame) else X):
+    with progress("Answering", n_examples(X)) as bar:
+        for i, x in enumerate(_one_by_one(X)):
             rows.append({name: _answer(name, ask, x, i) for name, ask in questions.items()})
             bar.update()
-    return as_table(rows)
+    return pd.DataFrame(rows)
+
+
+def _one_by_one(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.to_dict("records")
+    return nw.from_native(X).iter_rows(named=True) if nw.dependencies.is_into_dataframe(X) else X
 
 
 def _answer(name: str, ask: Callable[[Any], Any], x: Any, i: int) -> Any:

@@ -1,20 +1,21 @@
 """Questions about a point: on which side of this hyperplane is it?"""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Annotated, Any
 from zlib import crc32
 
 import numpy as np
 import pandas as pd
+import pydantic
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.checks import check_whole
-from ipbook.queries.coding import is_numeric
-from ipbook.queries.frames import match_columns
+from ipbook.data.cells import as_numbers
+from ipbook.data.checks import STRICT
+from ipbook.data.leaks import Schema
+from ipbook.queries.columns import warn_about
 from ipbook.queries.layout import Layout
-from ipbook.queries.screening import is_identifier, warn_about
 
 MAX_PLANES = 10_000
 FITTED_PLANES = 32
@@ -24,7 +25,7 @@ POINTS_AT_ONCE = 2048
 Plane = tuple[Array, float]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@pydantic.dataclasses.dataclass(frozen=True, eq=False, repr=False, config=STRICT)
 class HalfSpaces:
     """Ask whether w · x > b, for each hyperplane in a finite pool. Pictures are flattened.
 
@@ -42,13 +43,13 @@ class HalfSpaces:
     ('1 x0 + 1 x1 > 3', [[1, 0], [1, 1]])
     """
 
-    n: int = 256
+    n: Annotated[int, pydantic.Field(ge=1, le=MAX_PLANES)] = 256
     _: KW_ONLY
     normals: Any = None
     offsets: Any = None
+    _schema: pydantic.SkipValidation[Schema | None] = None
 
     def __post_init__(self) -> None:
-        check_whole("The number of hyperplanes n", self.n, 1, MAX_PLANES)
         if self.normals is not None or self.offsets is not None:
             self._own_planes()
 
@@ -58,20 +59,24 @@ class HalfSpaces:
         planes = np.column_stack(self._own_planes())
         return f"HalfSpaces({len(planes)} given, checksum {crc32(planes.tobytes()):08x})"
 
+    def screen(self, X: Any, labels: Array | None = None) -> "HalfSpaces":
+        """These questions, with types and identifiers settled on a table before it is split."""
+        return replace(self, _schema=_schema(X, labels))
+
     def fit(self, X: Any, labels: Array | None = None, seed: int = 0) -> "FittedHalfSpaces":
         """Make the pool. Without labels, all of it is random."""
-        columns = list(X.columns) if isinstance(X, pd.DataFrame) else None
-        points = _as_points(X, columns)
+        schema = self._schema or _schema(X, labels)
+        points = _as_points(X, schema)
         if self.normals is not None:
             normals, offsets = self._own_planes()
             _check_width(points, normals)
         else:
-            identifiers = [name for name in columns or () if is_identifier(X[name])]
+            identifiers = schema.identifiers if schema else []
             warn_about(identifiers, "Left out of the hyperplanes as identifiers: {}.")
-            used = ~pd.Index(columns or range(points.shape[1])).isin(identifiers)
+            used = ~pd.Index(schema.types if schema else range(points.shape[1])).isin(identifiers)
             normals, offsets = _pool(points, used, labels, self.n, np.random.default_rng(seed))
         layout = Layout.of(np.full(len(normals), 2))
-        return FittedHalfSpaces(repr(self), normals, offsets, columns, layout)
+        return FittedHalfSpaces(repr(self), normals, offsets, schema, layout)
 
     def _own_planes(self) -> tuple[Array, Array]:
         normals = as_array(self.normals).astype(np.float64)
@@ -92,14 +97,14 @@ class FittedHalfSpaces:
     text: str
     normals: Array
     offsets: Array
-    columns: list[Any] | None
+    schema: Schema | None
     layout: Layout
 
     def __repr__(self) -> str:
         return self.text
 
     def encode(self, X: Any) -> Array:
-        points = _as_points(X, self.columns)
+        points = _as_points(X, self.schema)
         _check_width(points, self.normals)
         # Rounding depends on the batch, and must not decide the side of a point on the plane.
         bounds = self.offsets + 1e-12 * np.abs(self.offsets)
@@ -110,7 +115,7 @@ class FittedHalfSpaces:
         normal = self.normals[query]
         if np.count_nonzero(normal) not in (1, 2, 3):
             return f"above hyperplane {query}"
-        names = self.columns or [f"x{j}" for j in range(len(normal))]
+        names = list(self.schema.types) if self.schema else [f"x{j}" for j in range(len(normal))]
         first, *rest = np.flatnonzero(normal)
         terms = [f"{'+-'[int(normal[j] < 0)]} {abs(normal[j]):.3g} {names[j]}" for j in rest]
         return " ".join(
@@ -124,16 +129,21 @@ class FittedHalfSpaces:
         return {"hyperplanes": len(self.normals), "dimensions": self.normals.shape[1]}
 
 
-def _as_points(X: Any, columns: list[Any] | None) -> Array:
-    if columns is not None and isinstance(X, pd.DataFrame):
-        X = match_columns(X, columns)
-        for name, column in X.items():
-            if column.dtype.kind in "Mm" or not (is_numeric(column) or column.dtype.kind == "b"):
+def _schema(X: Any, labels: Array | None) -> Schema | None:
+    """A table's schema. Pictures and arrays of numbers are taken as coordinates, and have none."""
+    table = hasattr(X, "columns") or hasattr(X, "toarray") or as_array(X[:1]).dtype.kind in "OSU"
+    return Schema.of(X, labels) if table else None
+
+
+def _as_points(X: Any, schema: Schema | None) -> Array:
+    if schema:
+        for name, type in schema.types.items():
+            if type.kind not in ("number", "truth"):
                 raise ValueError(
                     f"Half-spaces need numbers, which the column {name!r} does not hold. Drop it, "
                     "expand it with pandas.get_dummies, or use ip.Columns()."
                 )
-        X = X.to_numpy(dtype=np.float64, na_value=np.nan)
+        X = np.column_stack([as_numbers(column) for _, column in schema.read(X).items()])
     points = as_array(X)
     if points.dtype.kind not in "biuf" or points.size == 0:
         raise ValueError("Half-spaces need a row of numbers for each input. Try ip.Columns().")

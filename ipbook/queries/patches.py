@@ -2,25 +2,27 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Annotated, Any
 
 import numpy as np
+import pydantic
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ipbook.arrays import Array
-from ipbook.data.checks import Size, check_size, check_whole, shape_for
+from ipbook.arrays import Array, as_array
+from ipbook.data.checks import MAX_SIDE, STRICT, Size, call_text, shape_for
 from ipbook.queries.layout import Layout
-from ipbook.queries.naming import call_text
-from ipbook.queries.pixels import Reduction, as_pictures, is_binary
 
 KEPT_PIXELS = 40 * 40
 KEPT_BINARY_PIXELS = 64 * 64
 SHRUNK_PIXELS = 32 * 32
-MAX_SIDE = 256
 MAX_LEVELS = 16
+LUMA = np.array([0.299, 0.587, 0.114])
+PIXELS_AT_ONCE = 1 << 22
+SHADES = 256
 
 
-@dataclass(frozen=True, repr=False)
+@pydantic.dataclasses.dataclass(frozen=True, repr=False, config=STRICT)
 class Patches:
     """Ask for the pixels of a k × k square. Patch j has the j-th top-left corner, row by row.
 
@@ -42,17 +44,11 @@ class Patches:
     (9, 'patch at row 1, column 2')
     """
 
-    k: int = 3
+    k: Annotated[int, pydantic.Field(ge=1, le=MAX_SIDE)] = 3
     _: KW_ONLY
     size: Size | None = None
-    levels: int = 2
-    stride: int = 1
-
-    def __post_init__(self) -> None:
-        check_whole("The patch side k", self.k)
-        check_size(self.size, MAX_SIDE)
-        check_whole("levels", self.levels, 2, MAX_LEVELS)
-        check_whole("stride", self.stride)
+    levels: Annotated[int, pydantic.Field(ge=2, le=MAX_LEVELS)] = 2
+    stride: pydantic.PositiveInt = 1
 
     def __repr__(self) -> str:
         return call_text(self, "k")
@@ -93,7 +89,7 @@ class FittedPatches:
     """Patches of pictures under a reduction learned in training."""
 
     settings: Patches
-    reduction: Reduction
+    reduction: "Reduction"
     layout: Layout
 
     def __repr__(self) -> str:
@@ -121,8 +117,8 @@ class FittedPatches:
             "size": list(reduction.grid),
             "levels": reduction.levels,
             "thresholds": [float(f"{value:.4g}") for value in reduction.thresholds],
-            "patch side": int(self.settings.k),
-            "stride": int(self.settings.stride),
+            "patch side": self.settings.k,
+            "stride": self.settings.stride,
         }
 
 
@@ -138,3 +134,138 @@ def _warn_if_blank(reduced: Array) -> None:
             "levels in Patches, or crop the pictures.",
             stacklevel=3,
         )
+
+
+def as_pictures(X: Any) -> Array:
+    """Return pictures as n × height × width, or n × height × width × 3 if they are in colour."""
+    if isinstance(X, list | tuple):
+        X = [as_array(picture) for picture in X]
+        if len({picture.shape for picture in X}) > 1:
+            raise ValueError("The pictures differ in size. Resize them, or use ip.read_images.")
+    pictures = as_array(X)
+    if pictures.ndim == 4:
+        if pictures.shape[3] not in (1, 3, 4):
+            pictures = np.moveaxis(pictures, 1, 3)
+        if pictures.shape[3] in (1, 3, 4):
+            pictures = pictures[..., 0] if pictures.shape[3] == 1 else pictures[..., :3]
+    if not (pictures.ndim == 3 or pictures.shape[3:] == (3,)) or pictures.size == 0:
+        raise ValueError(
+            "Patches needs pictures, n × height × width with or without 1, 3 or 4 channels, but "
+            f"the inputs have shape {as_array(X).shape}. Reshape flattened pictures, pass one "
+            "picture as X[None], or use ip.Columns() for a table."
+        )
+    if pictures.dtype.kind not in "buif":
+        raise ValueError(f"Pixels must be numbers, not {pictures.dtype}. Convert them to floats.")
+    if not np.isfinite([pictures.min(), pictures.max()]).all():
+        first = next(i for i, picture in enumerate(pictures) if not np.isfinite(picture).all())
+        raise ValueError(
+            f"Picture {first} has NaN or infinite pixels. Fill them in, for example with "
+            "numpy.nan_to_num, or drop such pictures."
+        )
+    return pictures
+
+
+def is_binary(pictures: Array) -> bool:
+    """Whether the pictures hold nothing but 0 and 1, whatever their type."""
+    if pictures.ndim != 3:
+        return False
+    return pictures.dtype == bool or all(((p == 0) | (p == 1)).all() for p in pictures)
+
+
+def to_grey(pictures: Array, grid: tuple[int, int]) -> Array:
+    """Grey pictures of the size `grid`, each new pixel the mean of the area that it covers."""
+    grey = pictures @ LUMA if pictures.ndim == 4 else pictures.astype(np.float64)
+    if grey.shape[1:] == grid:
+        return np.asarray(grey)
+    return np.asarray(_shares(grid[0], grey.shape[1]) @ grey @ _shares(grid[1], grey.shape[2]).T)
+
+
+def _shares(new: int, old: int) -> Array:
+    """The share of each new pixel that each old one covers, along one axis."""
+    edges = np.linspace(0, old, new + 1)
+    return np.diff(np.clip(edges[:, None] - np.arange(old), 0, 1), axis=0) * new / old
+
+
+def best_cuts(counts: Array, levels: int) -> Array:
+    """Cut a histogram into at most `levels` runs with the least variance inside them.
+
+    This is Otsu's method, for any number of levels. A cut lies midway between occupied bins.
+    """
+    shades = np.flatnonzero(counts)
+    mass = np.append(0, np.cumsum(counts[shades]))
+    moment = np.append(0, np.cumsum(counts[shades] * shades)).astype(np.float64)
+    run_mass = mass - mass[:, None]
+    # The least variance inside the runs is the greatest sum of (moment² / mass) over them.
+    merit = (moment - moment[:, None]) ** 2 / np.maximum(run_mass, 1)
+    merit[run_mass <= 0] = -np.inf
+    best, starts = merit[0], []
+    for _ in range(min(levels, len(shades)) - 1):
+        totals = best[:, None] + merit
+        best = totals.max(axis=0)
+        starts.append(totals.argmax(axis=0))
+    end, cuts = len(shades), []
+    for start in reversed(starts):
+        end = start[end]
+        cuts.append((shades[end - 1] + shades[end]) // 2 + 0.5)
+    return np.array(cuts[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """From pictures of one shape and range to `grid`, with grey levels cut at `thresholds`."""
+
+    shape: tuple[int, ...]
+    span: tuple[float, float]
+    grid: tuple[int, int]
+    thresholds: Array
+
+    @classmethod
+    def learn(cls, pictures: Array, grid: tuple[int, int], levels: int) -> "Reduction":
+        """Choose the thresholds that lose least of the training pictures' contrast."""
+        low, high = float(pictures.min()), float(pictures.max())
+        if pictures.shape[1:] == grid and is_binary(pictures):
+            return cls(grid, (0.0, 1.0), grid, np.array([0.5]))
+        shade = (high - low) / (SHADES - 1) or 1.0
+        counts = np.zeros(SHADES, dtype=np.int64)
+        for part in _parts(pictures):
+            shades = np.rint((to_grey(pictures[part], grid) - low) / shade).astype(np.int64)
+            counts += np.bincount(shades.ravel().clip(0, SHADES - 1), minlength=SHADES)
+        cuts = best_cuts(counts, levels) if np.count_nonzero(counts) > 1 else np.array([0.5])
+        return cls(pictures.shape[1:], (low, high), grid, low + cuts * shade)
+
+    @property
+    def levels(self) -> int:
+        return len(self.thresholds) + 1
+
+    def __call__(self, pictures: Array) -> Array:
+        """The grey level of each pixel, n × height × width."""
+        if pictures.shape[1:3] != self.shape[:2]:
+            raise ValueError(
+                "These pictures are {} × {}, but the training pictures were {} × {}. Resize them "
+                "to match.".format(*pictures.shape[1:3], *self.shape[:2])
+            )
+        self._check_scale(pictures)
+        if pictures.dtype == bool and pictures.shape[1:] == self.grid and self.span == (0, 1):
+            return (pictures * np.uint8(self.levels - 1)).astype(np.uint8, copy=False)
+        reduced = np.empty((len(pictures), *self.grid), dtype=np.uint8)
+        nudge = 1e-6 * (self.span[1] - self.span[0])  # a mean on a threshold falls below it
+        for part in _parts(pictures):
+            grey = to_grey(pictures[part], self.grid)
+            reduced[part] = np.searchsorted(self.thresholds + nudge, grey)
+        return reduced
+
+    def _check_scale(self, pictures: Array) -> None:
+        """Catch the mixing of 0 to 1 with 0 to 255, which would give blank pictures."""
+        low, high = float(pictures.min()), float(pictures.max())
+        too_bright = self.span[1] <= 1 and high > 16
+        too_dark = self.span[1] > 16 and 0 < high <= 1 and pictures.dtype.kind in "bf"
+        if too_bright or too_dark:
+            raise ValueError(
+                f"These pixels run from {low:g} to {high:g}, but the training pixels ran from "
+                f"{self.span[0]:g} to {self.span[1]:g}. Put both on the same scale."
+            )
+
+
+def _parts(pictures: Array) -> list[slice]:
+    step = max(1, PIXELS_AT_ONCE // pictures[0].size)
+    return [slice(*ends) for ends in pairwise(range(0, len(pictures) + step, step))]
