@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.data.splits import number_examples, split
+from ipbook.data.splits import split
 from ipbook.models.protocol import Model
 from ipbook.pursuit.estimator import MAX_QUERIES, InformationPursuit
 from ipbook.pursuit.rules import Budget, Confidence, Information, Rule, check_count
 from ipbook.pursuit.trace import Trace
-from ipbook.queries import default_queries
+from ipbook.queries import screened
 from ipbook.queries.layout import FittedQueries, QuerySet
 from ipbook.report import reference
 from ipbook.report.curves import RULES
@@ -68,9 +68,8 @@ def measure(
         name: What plots and comparisons call the task.
     """
     rules = _check_settings(metric, stop, seed)
-    everything, classes, group_names = number_examples(X, y, groups)
-    splits, notes = split(everything, classes, group_names, test, cv, seed)
-    queries = default_queries(everything.X) if queries is None else queries
+    everything, splits, notes, _ = split(X, y, groups, test, cv, seed)
+    classes, queries = everything.classes, screened(queries, everything.X, everything.labels)
     balanced = metric == "balanced_accuracy"
     pursuit = InformationPursuit(
         queries, model, rules, seed, device, max_queries=max_queries, balanced=balanced
@@ -81,7 +80,7 @@ def measure(
     for fold, (train, tested) in enumerate(splits):
         pursuit.queries = checked = _CheckedQueries(queries, tested.X, notes)
         with _timed(seconds, "fit"):
-            pursuit.fit(train.X, train.labels, None if groups is None else train.groups)
+            pursuit.fit(train.X, train.labels, train.groups)
         with _timed(seconds, "pursue"):
             traces += pursuit.pursue(tested.X).items
         with _timed(seconds, "full_input"):

@@ -66,7 +66,7 @@ def read_table(
             the first sheet that has it is read.
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
         decimal: The decimal mark, `"."` or `","`. It is needed only if the file leaves it in doubt.
-        dayfirst: Whether 01/02/2024 is in February. It is needed only if a column leaves it in doubt.
+        dayfirst: Whether 01/02/2024 is in February. It is needed only if a column is in doubt.
     """
     path = Path(path).expanduser()
     parquet = path.suffix.lower() in PARQUET

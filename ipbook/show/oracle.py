@@ -67,7 +67,7 @@ class Oracle(ipywidgets.VBox):
             widths = " ".join(["4em"] * len({atom % grid[1] for atom in self._menus}))
         elif isinstance(queries, FittedColumns) and len(children) > 1:
             # A menu's own description would be typeset as maths.
-            columns, widths = list(queries.codings), f"max-content {MENU_WIDTH}"
+            columns, widths = [c.column for c in queries.codings], f"max-content {MENU_WIDTH}"
             names = [ipywidgets.HTML(as_text(columns[atom])) for atom in self._menus]
             children = [part for pair in zip(names, children) for part in pair]
         self._choices.layout.grid_template_columns = widths

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ipbook import Columns, Patches
 from ipbook.queries import default_queries
-from ipbook.queries.pixels import best_cuts, to_grey
+from ipbook.queries.patches import best_cuts, to_grey
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
