@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one."""
+"""What every stored format shares: it is written whole or not at all, and has a version."""
 
 import os
 from collections.abc import Iterator
@@ -18,3 +18,18 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+class NewerVersion(ValueError):
+    """A file that only a later release of the package can read."""
+
+
+def check_version(path: str | os.PathLike[str], kind: str, version: object, newest: int) -> None:
+    """Raise a ValueError unless `version`, read from a file of this `kind`, is 1 to `newest`."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{path} is a damaged {kind}: its version is {version!r}. Remake it.")
+    if version > newest:
+        raise NewerVersion(
+            f"{path} is a version {version} {kind}, and this ipbook reads up to version {newest}. "
+            "Upgrade ipbook."
+        )

@@ -24,14 +24,13 @@ OUTER = {"matplotlib", "ipywidgets", "papermill", "dask", "distributed"}
 USE = """
 import sys
 import ipbook as ip
-from ipbook.show import interactive, panels
+from ipbook.batch import load_record
 
 assert ip.__file__.startswith(sys.argv[1]), ip.__file__
-assert "function explore" in interactive.explore(lambda: panels.text("a"), alt="a")._repr_html_()
-data = ip.load_dataset("mnist-sample")
-pursuit = ip.InformationPursuit(ip.Patches(3), stop=ip.Budget(2))
-pursuit.fit(data.x_train[::40], data.y_train[::40])
-print(data.x_train.shape, pursuit.pursue(data.x_test[:2]).lengths)
+assert load_record("tasks/mnist").path.is_relative_to(sys.argv[1])
+record = load_record("my.json")
+assert record.command().startswith("python -m ipbook.batch measure out.ipynb")
+print(ip.load_report("my.npz").full_accuracy)
 """
 
 
@@ -53,17 +52,26 @@ def layer(part):
     return next((row for row, parts in enumerate(LAYERS) if part in parts), -1)
 
 
-def test_a_wheel_works_from_another_folder(tmp_path):
-    source, installed = tmp_path / "source", tmp_path / "installed"
-    shutil.copytree(ROOT / "ipbook", source / "ipbook", ignore=shutil.ignore_patterns("__py*"))
+def test_a_wheel_measures_a_table_and_finds_records_in_an_empty_folder(tmp_path):
+    source, installed, empty = tmp_path / "source", tmp_path / "installed", tmp_path / "empty"
+    for folder in ("ipbook", "book"):
+        ignored = shutil.ignore_patterns("__pycache__", "outputs")
+        shutil.copytree(ROOT / folder, source / folder, ignore=ignored)
     shutil.copy(ROOT / "pyproject.toml", source)
     run("-m", "build", "--wheel", "--no-isolation", cwd=source)
     (wheel,) = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(installed)
-    environment = os.environ | {"PYTHONPATH": str(installed), "IPBOOK_DATA": ""}
-    printed = run("-c", USE, str(installed), cwd=tmp_path, env=environment)
-    assert printed == "(4000, 28, 28) [2 2]\n"
+    files = [path.relative_to(source) for path in source.glob("ipbook/**/*.*")]
+    assert [path for path in files if not (installed / path).exists()] == []
+
+    empty.mkdir()
+    rows = [f"{i % 2},{i % 3},{'ab'[i % 2]}" for i in range(120)]
+    (empty / "my.csv").write_text("\n".join(["odd,third,class", *rows]))
+    place = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(installed), "IPBOOK_DATA": ""}}
+    options = "-p data my.csv -p target class -p record my.json -p model tree -p epsilon None"
+    run("-m", "ipbook.batch", "measure", "out.ipynb", *options.split(), **place)
+    assert run("-c", USE, str(installed), **place) == "1.0\n"
 
 
 def test_the_pinned_versions_satisfy_the_declared_ranges():

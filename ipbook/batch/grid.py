@@ -1,26 +1,31 @@
-"""Grid files: which runs of which notebook to make."""
+"""Grid files: which runs of which notebook to make, and which of them have records already."""
 
 import ast
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ipbook.batch import plain_yaml
-from ipbook.batch.parameters import assignments, explain, request_key, unknown
+from ipbook.batch.parameters import explain, parse_yaml, request_key, unknown
+from ipbook.batch.records import BOOK, Record, file_checksum, read_record
+from ipbook.files import NewerVersion
 
+MEASURE = BOOK / "runs" / "measure.ipynb"
 MAX_RUNS = 10_000
 _MAX_NAME = 150
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run. It carries its notebook's text, so a worker needs no copy of the file."""
+    """One run. It carries its notebook's text, so a worker needs no copy of the file.
+
+    `checksums` are those of the input files in the run's record, and None if it has no record.
+    """
 
     name: str
     key: str
@@ -28,6 +33,14 @@ class Job:
     notebook: str
     parameters: dict[str, Any]
     defaults: dict[str, Any]
+    checksums: dict[str, str | None] | None = None
+
+    def up_to_date(self) -> bool:
+        """Whether there is a record, made from the input files as they are on this machine."""
+        asked = self.defaults | self.parameters
+        return self.checksums is not None and all(
+            file_checksum(str(asked.get(name))) == old for name, old in self.checksums.items()
+        )
 
 
 class _GridFile(BaseModel):
@@ -54,8 +67,13 @@ def notebook_defaults(path: Path) -> dict[str, Any]:
     if not tagged:
         raise ValueError(f"{path} has no cell tagged 'parameters', so its defaults would win.")
     try:
-        written = assignments("".join(tagged[0]["source"]))
-        defaults = {name: ast.literal_eval(value) for name, value in written.items()}
+        defaults = {
+            ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target): (
+                ast.literal_eval(node.value)
+            )
+            for node in ast.parse("".join(tagged[0]["source"])).body
+            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value
+        }
     except (ValueError, SyntaxError):
         raise ValueError(
             f"The parameters cell of {path} must assign plain values. Derive others later."
@@ -77,7 +95,7 @@ def read_grid(path: Path) -> tuple[list[Job], Path]:
 
 
 def _read_spec(path: Path) -> _GridFile:
-    content = plain_yaml.parse(path.read_bytes())
+    content = parse_yaml(path.read_bytes())
     if not isinstance(content, dict):
         raise ValueError("A grid file needs the lines `notebook: FILE` and `records: FOLDER`.")
     try:
@@ -100,7 +118,7 @@ def _read_spec(path: Path) -> _GridFile:
 
 
 def _jobs(spec: _GridFile) -> list[Job]:
-    notebook = Path(spec.notebook).expanduser()
+    notebook = MEASURE if spec.notebook == "measure" else Path(spec.notebook).expanduser()
     defaults, text = notebook_defaults(notebook), notebook.read_text(encoding="utf-8")
     del defaults["record"]
     jobs = []
@@ -137,3 +155,34 @@ def _words(settings: dict[str, Any]) -> list[str]:
 def _word(value: Any) -> str:
     """A value as part of a file's name."""
     return re.sub(r"[^\w.+-]+", "_", str(value).removeprefix("$IPBOOK_DATA/")).strip("_.") or "_"
+
+
+def plan(jobs: list[Job], folder: Path) -> list[Job]:
+    """Give each job the name and the checksums of the record that has its parameters, if any.
+
+    So adding an axis to a grid, which changes the names, neither repeats nor doubles a run.
+    """
+    records = []
+    for path in sorted(folder.glob("[!.]*.json")):
+        try:
+            records.append(read_record(path))
+        except NewerVersion:
+            raise
+        except ValueError:
+            continue  # A damaged record is remade.
+    by_key = {record.key: record for record in records}
+
+    def match(job: Job) -> Record | None:
+        asked = job.defaults | job.parameters
+        alike = (r for r in records if r.notebook == job.stem and r.parameters == asked)
+        return by_key.get(job.key) or next(alike, None)
+
+    matches = [match(job) for job in jobs]
+    kept = {record.path.stem for record in matches if record}
+
+    def planned(job: Job, record: Record | None) -> Job:
+        if record:
+            return replace(job, name=record.path.stem, checksums=record.files)
+        return replace(job, name=f"{job.name},{job.key}") if job.name in kept else job
+
+    return list(map(planned, jobs, matches))

@@ -1,16 +1,16 @@
 """Checking a run notebook's parameters, which papermill passes on unchecked."""
 
-import ast
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import dropwhile
 from typing import Any, Self
 
+import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
-
-from ipbook.batch import plain_yaml
 
 
 class Parameters(BaseModel):
@@ -71,7 +71,7 @@ def _readings(value: Any) -> Iterator[Any]:
     yield value
     if isinstance(value, str) and value:
         with suppress(ValueError):
-            value = plain_yaml.parse(value)
+            value = parse_yaml(value)
             yield value
     if isinstance(value, list):
         yield [str(item) if isinstance(item, int | float) else item for item in value]
@@ -104,14 +104,21 @@ def explain(error: ValidationError, known: Iterable[str], kind: str) -> str:
     return "\n".join(lines)
 
 
-def assignments(source: str) -> dict[str, ast.expr]:
-    """The names that a cell assigns, each with the expression given to it."""
-    found = {}
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.Assign):
-            found[ast.unparse(node.targets[0])] = node.value
-        elif isinstance(node, ast.AnnAssign) and node.value:
-            found[ast.unparse(node.target)] = node.value
+def given(namespace: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """The parameters among a notebook's variables, misspelt ones included.
+
+    Papermill assigns its values straight after the `parameters` cell, and variables keep the order
+    in which they were made. So the parameters end at the next import, class or function.
+    """
+    known = {*known, "record"}
+    found = {name: value for name, value in namespace.items() if name in known}
+    for name, value in dropwhile(lambda item: item[0] not in known, namespace.items()):
+        if name in known or name.startswith("_"):
+            continue
+        if not isinstance(value, str | int | float | list | dict | None):
+            break
+        found[name] = value
+    found.pop("record", None)
     return found
 
 
@@ -120,3 +127,44 @@ def request_key(notebook: str, values: Mapping[str, Any]) -> str:
     asked = {name: value for name, value in values.items() if name != "record"}
     text = json.dumps([notebook, asked], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML with numbers and truth values as in JSON, in which a repeated key is an error.
+
+    Standard YAML reads `1e-3` as text, `010` as eight and `no` as false, and keeps the last of two
+    equal keys.
+    """
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+_WHOLE = r"-?(0|[1-9][0-9]*)"
+_SCALARS = {
+    "null": r"null|Null|NULL|None|~|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": _WHOLE,
+    "float": _WHOLE + r"(\.[0-9]+)?([eE][-+]?[0-9]+)?",
+}
+for _tag, _pattern in _SCALARS.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    """Read YAML, or raise a ValueError that names the line at fault."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        problem = re.sub(r'in "<\w+ string>", ', "at ", str(error))
+        hint = "Check that line and the one before. YAML allows no tabs or no-break spaces there."
+        scanning = isinstance(error, yaml.scanner.ScannerError)
+        raise ValueError(f"{problem}\n{hint}" if scanning else problem) from None

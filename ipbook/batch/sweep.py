@@ -1,52 +1,27 @@
 """Running a grid's jobs on Dask. Only the caller writes records, so each is written once."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, as_completed
+from distributed import Client, LocalCluster, Reschedule, as_completed, get_client, get_worker
 
+from ipbook.batch.execute import Outcome, execute
 from ipbook.batch.grid import Job
-from ipbook.batch.records import NewerRecord, Record, read_record
-from ipbook.batch.worker import Outcome, run_job, visible_gpus
 from ipbook.files import atomic_write
 
-Plan = list[tuple[Job, Record | None]]
-
-
-def plan(jobs: list[Job], folder: Path) -> Plan:
-    """Pair each job with the record that has its parameters, if any, and take that one's name.
-
-    So adding an axis to a grid, which changes the names, neither repeats nor doubles a run.
-    """
-    records = []
-    for path in sorted(folder.glob("[!.]*.json")):
-        try:
-            records.append(read_record(path))
-        except NewerRecord:
-            raise
-        except ValueError:
-            continue  # A damaged record is remade.
-    by_key = {record.key: record for record in records}
-
-    def match(job: Job) -> Record | None:
-        asked = job.defaults | job.parameters
-        alike = (r for r in records if r.notebook == job.stem and r.parameters == asked)
-        return by_key.get(job.key) or next(alike, None)
-
-    matches = [match(job) for job in jobs]
-    kept = {record.path.stem for record in matches if record}
-
-    def name(job: Job, record: Record | None) -> str:
-        if record:
-            return record.path.stem
-        return f"{job.name},{job.key}" if job.name in kept else job.name
-
-    return [(replace(j, name=name(j, r)), r) for j, r in zip(jobs, matches, strict=True)]
+_THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")]
+_slots_taken: set[int] = set()
+_slots_lock = threading.Lock()
 
 
 @contextmanager
@@ -82,19 +57,12 @@ def connect(scheduler: str | None, workers: int | None, runs: int) -> Iterator[C
 
 
 def sweep(
-    client: Client, work: Plan, folder: Path, threads: int | None
+    client: Client, jobs: list[Job], folder: Path, threads: int | None
 ) -> Iterator[tuple[Job, Outcome]]:
     """Run the jobs, and yield each with its outcome once its files are safely in `folder`."""
     pending = {
-        client.submit(
-            run_job,
-            job,
-            record.files if record else None,
-            threads,
-            key=f"run-{uuid4().hex}",
-            priority=-index,
-        ): job
-        for index, (job, record) in enumerate(work)
+        client.submit(_run, job, threads, key=f"run-{uuid4().hex}", priority=-index): job
+        for index, job in enumerate(jobs)
     }
     for future in as_completed(list(pending)):
         job = pending.pop(future)
@@ -116,3 +84,58 @@ def _store(job: Job, outcome: Outcome, folder: Path) -> None:
     for path, data in files.items():
         with atomic_write(path) as partial:
             partial.write_bytes(data)
+
+
+def _run(job: Job, threads: int | None) -> Outcome:
+    """What a worker does with a job."""
+    if job.up_to_date():
+        return Outcome("skipped")
+    with _slot() as (slot, slots):
+        cores = threads * slots if threads else CPU_COUNT
+        return execute(job, share(slot, slots, cores, visible_gpus()), _check_wanted)
+
+
+def _check_wanted() -> None:
+    """Give up the task if its sweep has gone, or the scheduler no longer expects it here."""
+    worker = get_worker()
+    with suppress(OSError, RuntimeError):
+        if worker.get_current_task() in get_client().processing().get(worker.address, ()):
+            return
+    raise Reschedule  # Another worker takes it, if anyone still wants it.
+
+
+@contextmanager
+def _slot() -> Iterator[tuple[int, int]]:
+    """This run's place among those that the machine can hold at once, and how many it holds."""
+    address = get_worker().address
+    neighbours = {
+        other: threads
+        for other, threads in get_client().nthreads().items()
+        if urlsplit(other).hostname == urlsplit(address).hostname
+    }
+    before = sum(threads for other, threads in neighbours.items() if other < address)
+    with _slots_lock:
+        slot = next(slot for slot in count() if slot not in _slots_taken)
+        _slots_taken.add(slot)
+    try:
+        yield before + slot, sum(neighbours.values())
+    finally:
+        _slots_taken.remove(slot)
+
+
+def share(slot: int, slots: int, cores: int, gpus: Sequence[str]) -> dict[str, str]:
+    """The environment of one of a machine's simultaneous runs: its part of the cores, and a GPU."""
+    environment = dict.fromkeys(_THREAD_VARIABLES, str(max(1, cores // slots)))
+    if gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
+    return environment
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, found without loading CUDA."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in listed.split(",") if gpu not in ("", "-1")]
+    with suppress(OSError, subprocess.CalledProcessError):
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.check_output(query, text=True).split()
+    return []

@@ -64,6 +64,11 @@ def test_mistakes_are_named_before_any_work(project, capsys, text, message):
     assert not Path("records").exists()
 
 
+def test_the_installed_notebook_needs_no_path(project):
+    [job] = jobs_of("notebook: measure\nrecords: records\nparameters: {data: my.csv}")
+    assert (job.stem, job.defaults["seed"]) == ("measure", 0)
+
+
 def test_a_notebook_without_a_parameters_cell_is_refused(project):
     notebook = Path("book/runs/total.ipynb")
     notebook.write_text(notebook.read_text().replace('"parameters"', '"settings"'))

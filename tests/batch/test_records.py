@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from ipbook.batch import Parameters, Run, load_record, load_records
-from ipbook.batch.provenance import array_checksum, file_checksum
+from ipbook.batch.records import array_checksum, file_checksum
 
 HERE = Path(__file__).parent
 
@@ -42,10 +42,10 @@ def test_results_come_back_as_plain_values(project):
     }
 
 
-def test_records_are_found_from_inside_the_book(project, monkeypatch):
+def test_records_are_found_by_path_or_among_the_books(project):
+    assert load_record("tasks/mnist") in load_records("tasks")
     for seed in (1, 0):
-        save(seed=seed, record=f"book/records/runs/rate=0.{seed}.json")
-    monkeypatch.chdir("book")  # Here "runs" also names a folder with no records.
+        save(seed=seed, record=f"runs/rate=0.{seed}.json")
     assert [record.seed for record in load_records("runs")] == [0, 1]
     assert load_records("runs", seed=1) == [load_record("runs/rate=0.1")]
     with pytest.raises(ValueError, match="has the parameters"):
@@ -111,6 +111,10 @@ def test_newer_and_damaged_records_are_refused(project):
     path.write_text(json.dumps(json.loads(text) | {"version": 2}))
     with pytest.raises(ValueError, match="Upgrade ipbook"):
         load_record(path)
+    for version in ("1", None, [1], True, 1.5, 0):
+        path.write_text(json.dumps(json.loads(text) | {"version": version}))
+        with pytest.raises(ValueError, match="damaged record: its version"):
+            load_record(path)
     path.write_text(text[:100])
     with pytest.raises(ValueError, match="damaged.*not JSON"):
         load_record(path)
@@ -135,10 +139,10 @@ def test_the_command_remakes_the_record(project, monkeypatch):
         shell=True,
         check=True,
     )
-    first = load_record("a b")
+    first = load_record("book/records/a b")
     assert first.results["total"] == 0.006
     assert (first.parameters["sizes"], first.parameters["label"]) == ([1, 2], "007")
     first.path.unlink()
     subprocess.run(first.command(), shell=True, check=True)
-    second = load_record("a b")
+    second = load_record("book/records/a b")
     assert (second.parameters, second.results) == (first.parameters, first.results)

@@ -7,9 +7,9 @@ from pathlib import Path
 import papermill
 import pytest
 
-from ipbook.batch import load_record, plain_yaml
+from ipbook.batch import load_record
 from ipbook.batch.grid import notebook_defaults, read_grid
-from ipbook.batch.parameters import request_key
+from ipbook.batch.parameters import parse_yaml, request_key
 
 ROOT = Path(__file__).parents[2]
 every_notebook = pytest.mark.parametrize(
@@ -18,7 +18,7 @@ every_notebook = pytest.mark.parametrize(
 
 
 def toy_parameters(notebook):
-    return plain_yaml.parse((notebook.parent / "toy" / f"{notebook.stem}.yml").read_bytes())
+    return parse_yaml((notebook.parent / "toy" / f"{notebook.stem}.yml").read_bytes())
 
 
 def execute(notebook, folder, **changes):

@@ -74,8 +74,9 @@ def test_impossible_values_are_refused_by_name(name, given, message):
         Settings.check({name: given})
 
 
-def test_only_injected_names_are_suspected(project):
-    session = {"count": 2, "result_of_a_later_cell": 1, "_ih": ["", "count = 2"]}
-    assert Run("toy", Settings, session).parameters.count == 2
-    with pytest.raises(ValueError, match="Unknown parameter 'cuont'"):
-        Run("toy", Settings, {"cuont": 2, "_ih": ["", "# Parameters\ncuont = 2"]})
+def test_only_names_made_with_the_parameters_are_suspected(project):
+    before = {"In": [], "count": 2, "record": None, "_i2": ""}
+    after = {"Run": Run, "result_of_a_later_cell": 1}
+    assert Run("toy", Settings, before | after).parameters.count == 2
+    with pytest.raises(ValueError, match="Unknown parameter 'cuont'. Did you mean 'count'"):
+        Run("toy", Settings, before | {"cuont": 2} | after)

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -17,8 +18,7 @@ from distributed import Client
 
 from ipbook.batch import Parameters, Run, load_records
 from ipbook.batch.__main__ import main
-from ipbook.batch.sweep import connect
-from ipbook.batch.worker import share, visible_gpus
+from ipbook.batch.sweep import connect, share, visible_gpus
 
 HEAD = "notebook: book/runs/total.ipynb\nrecords: records\n"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -144,6 +144,26 @@ def test_one_failure_spares_the_rest_and_changed_data_is_rerun(project, capsys):
     assert [record.results["total"] for record in load_records("records")] == [14]
 
 
+def test_a_long_temporary_folder_is_no_obstacle(project, monkeypatch):
+    long = project / ("é" * 50)
+    long.mkdir()
+    monkeypatch.setenv("TMPDIR", str(long))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    Path("grid.yml").write_text(HEAD)
+    assert main(["grid.yml"]) == 0
+    assert not list(long.glob("ipbook-*"))
+
+
+def test_an_interrupt_ends_a_local_sweep_and_its_kernel(project, start):
+    Path("grid.yml").write_text(HEAD + "parameters: {gate: never}")
+    sweep = start("ipbook.batch", "grid.yml", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    wait_for(lambda: starts("."))
+    sweep.send_signal(signal.SIGINT)
+    assert sweep.communicate(timeout=180)[1].startswith(b"Interrupted.")
+    assert sweep.returncode == 130
+    wait_for(lambda: ended(starts(".")[0][1]))
+
+
 def test_a_run_that_is_killed_fails_and_leaves_no_record(project, start):
     Path("grid.yml").write_text(HEAD + "parameters: {gate: never}")
     sweep = start("ipbook.batch", "grid.yml", stdout=subprocess.PIPE, text=True)
@@ -202,7 +222,7 @@ def test_changed_parameters_and_damaged_records_are_rerun(project, capsys):
 
 def test_cores_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    shares = [share(seat, 3, 16, visible_gpus()) for seat in range(3)]
+    shares = [share(slot, 3, 16, visible_gpus()) for slot in range(3)]
     assert [s["CUDA_VISIBLE_DEVICES"] for s in shares] == ["2", "5", "2"]
     assert [s["OMP_NUM_THREADS"] for s in shares] == ["5", "5", "5"]
     assert share(0, 4, 2, [])["OMP_NUM_THREADS"] == "1"
