@@ -1,4 +1,9 @@
-"""How much a network stretches volume at each input: log J = ½ log det(Df Dfᵀ), in nats."""
+"""How much a network stretches volume at each input: log J = ½ log det(Df Dfᵀ), in nats.
+
+BatchNorm makes each output depend on the whole batch. So we record the batch's means and variances,
+and its dropout masks, and then replay the pass with those given. Each example then has a derivative
+of its own, while the statistics still remember how they depend on the weights.
+"""
 
 import math
 import warnings
@@ -6,16 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from ipbook.arrays import as_array
-from ipbook.mass.replay import Network, Recording, without_side_effects
 from ipbook.training import TrainingError
+
+Network = Callable[[Tensor], Tensor]
 
 # Rows of Df count as dependent if, scaled to length one, they have a singular value below this.
 RANK_TOLERANCE = 1e-6
-# Above this, single precision gives log J to about a thousandth of a nat.
-WELL_CONDITIONED = 0.03
 
 
 def log_jacobian(network: Network, x: Any, *, jitter: float = 0.0) -> Tensor:
@@ -34,14 +40,10 @@ def log_jacobian(network: Network, x: Any, *, jitter: float = 0.0) -> Tensor:
     x = as_input(network, x)
     differentiable = torch.is_grad_enabled()
     with torch.inference_mode(False), torch.enable_grad():
-        recording = Recording()
-        with torch.set_grad_enabled(differentiable), recording:
-            without_side_effects(network, x.clone())
-        leaf, z = _replay(recording, network, x)
-        if (
-            len(x) > 1
-            and _pull_back(leaf, z[0], torch.ones_like(z[0]).cumsum(0))[1:].abs().max() > 0
-        ):
+        with torch.set_grad_enabled(differentiable), _Recording() as recording:
+            _without_side_effects(network, x.clone())
+        leaf, z = recording.replay(network, x)
+        if _pull_back(leaf, z[0], torch.ones_like(z[0]).cumsum(0))[1:].abs().sum() > 0:
             raise ValueError(
                 "The network's output for one example depends on the others in its batch, so it "
                 "has no Jacobian of its own. Put examples on the first axis, and mix them only "
@@ -59,27 +61,22 @@ def forward_with_log_jacobian(
     The default is one example in r. With `probe`, the value of log J is still exact, but its
     gradient is a cheaper, unbiased estimate.
     """
-    with Recording() as recording:
+    with _Recording() as recording:
         outputs = network(x)
     count = subsample or math.ceil(len(x) / outputs[0].numel())
     differentiable = torch.is_grad_enabled()
     with torch.enable_grad():
-        leaf, z = _replay(recording, network, x[:count])
+        leaf, z = recording.replay(network, x[:count])
         derivative = _derivative(leaf, z, differentiable and not probe)
-    constant = derivative.detach()
-    factor = _factor(constant, jitter, quick=True)
+    factor = _factor(derivative, jitter)
     log_j = _log_determinant(factor).to(z.dtype)
-    if not differentiable:
+    if not (probe and differentiable):
         return outputs, log_j
-    # With Df Dfᵀ = R Rᵀ, take each row e of the identity, or else one row of random signs, and hold
-    # u = R⁻ᵀe and v = Dfᵀu constant. The gradient of Σ uᵀ Df v is then tr((Df Dfᵀ)⁻¹ dDf Dfᵀ),
-    # which is the gradient of log J: exactly, or on average.
-    e = _signs(z)[:, None] if probe else torch.eye(z.shape[1]).to(z).expand_as(factor)
-    u = torch.linalg.solve_triangular(factor, e.double(), upper=False, left=False).to(z.dtype)
-    v = u @ constant
-    pulled = _pull_back(leaf, z, u[:, 0], True)[:, None] if probe else u @ derivative
-    slope = torch.linalg.vecdot(pulled.flatten(1), v.flatten(1))
-    recording.finish()
+    # With Df Dfᵀ = R Rᵀ, draw random signs s, and hold u = R⁻ᵀs and v = Dfᵀu constant. On average,
+    # the gradient of uᵀ Df v is then tr((Df Dfᵀ)⁻¹ dDf Dfᵀ), which is the gradient of log J.
+    u = torch.linalg.solve_triangular(factor, _signs(z)[:, None].double(), upper=False, left=False)
+    u = u.to(z.dtype)
+    slope = torch.linalg.vecdot(_pull_back(leaf, z, u[:, 0], True), (u @ derivative)[:, 0])
     return outputs, log_j + (slope - slope.detach())
 
 
@@ -92,7 +89,7 @@ def conserved_information(network: Network, x: Any, log_density: Callable[..., T
     x = as_input(network, x)
     with torch.no_grad():
         log_j = log_jacobian(network, x)
-        return float(-log_density(without_side_effects(network, x.clone())).mean() - log_j.mean())
+        return float(-log_density(_without_side_effects(network, x.clone())).mean() - log_j.mean())
 
 
 def as_input(network: Network, x: Any) -> Tensor:
@@ -105,23 +102,18 @@ def as_input(network: Network, x: Any) -> Tensor:
         )
     if not x.isfinite().all():
         raise ValueError("The inputs contain NaN or infinity. Fill in or drop those examples.")
-    weight = next(network.parameters(), None) if isinstance(network, torch.nn.Module) else None
+    weight = next(network.parameters(), None) if isinstance(network, nn.Module) else None
     if weight is not None:
         return x.to(weight)
     return x if x.is_floating_point() else x.to(torch.get_default_dtype())
 
 
-def _replay(recording: Recording, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
-    leaf = x.detach().clone().requires_grad_()
-    z = recording.replay(network, leaf.clone())
-    if z.shape[:1] != x.shape[:1] or z[0].numel() > x[0].numel():
-        raise ValueError(
-            f"The network maps shape {tuple(x.shape)} to {tuple(z.shape)}. For log J it must give "
-            "one row for each example, with no more outputs than inputs."
-        )
-    if not z.requires_grad:
-        raise ValueError("The outputs are detached from the inputs. Use differentiable layers.")
-    return leaf, z.reshape(len(x), -1)
+def _without_side_effects(network: Network, x: Tensor) -> Tensor:
+    """Return `network(x)`, leaving running averages and other buffers as they were."""
+    if not isinstance(network, nn.Module):
+        return network(x)
+    copies = {name: buffer.clone() for name, buffer in network.named_buffers()}
+    return torch.func.functional_call(network, copies, x) if copies else network(x)
 
 
 def _pull_back(leaf: Tensor, z: Tensor, u: Tensor, differentiable: bool = False) -> Tensor:
@@ -143,25 +135,20 @@ def _derivative(leaf: Tensor, z: Tensor, differentiable: bool) -> Tensor:
         return passes(units).transpose(0, 1)
 
 
-def _factor(derivative: Tensor, jitter: float, quick: bool = False) -> Tensor:
-    """Return the lower-triangular R, in double precision, for which R Rᵀ = Df Dfᵀ + jitter · I.
-
-    With `quick`, the product is taken in the network's own precision if that is enough.
-    """
+def _factor(derivative: Tensor, jitter: float) -> Tensor:
+    """Return the lower-triangular R, in double precision, for which R Rᵀ = Df Dfᵀ + jitter · I."""
     if not 0 <= jitter < math.inf:
         raise ValueError(f"jitter is {jitter}. Give zero or a small positive number.")
-    if quick and derivative.is_cpu:
-        factor, independence = _cholesky((derivative @ derivative.mT).double(), jitter)
-        if (independence > WELL_CONDITIONED).all():
-            return factor
     rows = derivative.double()
-    if not rows.isfinite().all():
+    gram = rows @ rows.mT
+    if not gram.isfinite().all():
         raise TrainingError(
             "The network's Jacobian is not finite. Standardise the inputs, or lower the learning "
             "rate."
         )
-    factor, independence = _cholesky(rows @ rows.mT, jitter)
-    if (flat := independence < RANK_TOLERANCE).any():
+    factor, failed = torch.linalg.cholesky_ex(gram + jitter * torch.eye(gram.shape[1]).to(gram))
+    unit_rows = (factor / factor.norm(dim=2, keepdim=True)).detach().nan_to_num(0, 0, 0)
+    if (flat := (failed > 0) | (torch.linalg.svdvals(unit_rows)[:, -1] < RANK_TOLERANCE)).any():
         raise TrainingError(
             f"The Jacobian is rank-deficient at {int(flat.sum())} of {len(flat)} examples, so "
             f"log J is minus infinity. Every layer needs at least {rows.shape[1]} active units: "
@@ -170,17 +157,84 @@ def _factor(derivative: Tensor, jitter: float, quick: bool = False) -> Tensor:
     return factor
 
 
-def _cholesky(gram: Tensor, jitter: float) -> tuple[Tensor, Tensor]:
-    """Return the factors, and the least singular value of each once its rows have length one."""
-    factor, failed = torch.linalg.cholesky_ex(gram + jitter * torch.eye(gram.shape[1]).to(gram))
-    with torch.no_grad():
-        unit_rows = (factor / factor.norm(dim=2, keepdim=True)).nan_to_num(0, 0, 0)
-        return factor, torch.linalg.svdvals(unit_rows)[:, -1] * (failed == 0)
-
-
 def _log_determinant(factor: Tensor) -> Tensor:
     return factor.diagonal(dim1=1, dim2=2).log().sum(1)
 
 
 def _signs(like: Tensor) -> Tensor:
     return 2 * torch.randint_like(like, 2) - 1
+
+
+class _Recording(TorchFunctionMode):
+    """Notes the batch statistics and dropout masks of the pass made inside its `with` block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[Any] = []
+        self.replaying = False
+
+    def replay(self, network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Repeat the pass, once, for its first rows `x`. Return them as a leaf, and the outputs."""
+        leaf, self.replaying = x.detach().clone().requires_grad_(), True
+        with self:
+            z = _without_side_effects(network, leaf.clone())
+        if z.shape[:1] != x.shape[:1] or z[0].numel() > x[0].numel():
+            raise ValueError(
+                f"The network maps shape {tuple(x.shape)} to {tuple(z.shape)}. For log J it must "
+                "give one row for each example, with no more outputs than inputs."
+            )
+        if not z.requires_grad:
+            raise ValueError("The outputs are detached from the inputs. Use differentiable layers.")
+        return leaf, z.reshape(len(x), -1)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.batch_norm and kwargs["training"]:
+            return self._batch_norm(*args, **kwargs)
+        if func in (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d) and kwargs["training"]:
+            (x,) = args
+            if self.replaying:
+                return x * self.notes.pop(0)[tuple(map(slice, x.shape))]
+            self.notes.append(func(torch.ones_like(x), **kwargs))
+            return x * self.notes[-1]
+        return func(*args, **(kwargs or {}))
+
+    def _batch_norm(
+        self, x: Tensor, *running: Any, weight: Tensor | None, bias: Tensor | None, **options: Any
+    ) -> Tensor:
+        if self.replaying:
+            mean, scale = self.notes.pop(0)
+            scale = scale if weight is None else scale * weight
+            shift = -mean * scale if bias is None else bias - mean * scale
+            shape = -1, *[1] * (x.ndim - 2)
+            return torch.addcmul(shift.reshape(shape), x, scale.reshape(shape))
+        if x.numel() == x.shape[1]:
+            raise ValueError(
+                "BatchNorm in training mode needs more than one example. Give a larger batch, "
+                "or call network.eval()."
+            )
+        y, mean, scale = torch.native_batch_norm(x, weight, bias, *running, **options)
+        self.notes.append(_Statistics.apply(x, mean.detach(), scale.detach()))
+        return y
+
+
+class _Statistics(torch.autograd.Function):
+    """Gives derivatives to the mean and 1 / standard deviation that BatchNorm has just computed.
+
+    Computing them again with `torch.var_mean` would make a training step a fifth slower.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mean: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(x, mean, scale)
+        return mean.clone(), scale.clone()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, by_mean: Tensor, by_scale: Tensor) -> tuple[Tensor, None, None]:
+        x, mean, scale = ctx.saved_tensors
+        count = x.numel() / len(mean)
+        slope = -by_scale * scale**3 / count
+        offset = by_mean / count - slope * mean
+        # slope · x + offset, by the quickest kernel there is for it.
+        standard = torch.zeros_like(mean), torch.ones_like(mean)
+        return torch.native_batch_norm(x, slope, offset, *standard, False, 0.0, 0.0)[0], None, None

@@ -1,4 +1,4 @@
-"""How good a classifier's probabilities are, and how well it notices foreign inputs."""
+"""How good a classifier's probabilities are, and how well it notices out-of-distribution inputs."""
 
 from typing import Any
 
@@ -67,18 +67,18 @@ def fit_temperature(logits: Any, y: Any) -> float:
 
 
 def detection(familiar: Any, foreign: Any) -> dict[str, float]:
-    """Say how well a score, higher for stranger inputs, separates foreign from familiar ones.
+    """Say how well a score separates out-of-distribution inputs, which should score higher.
 
-    Returns the area under the ROC curve, and the average precision with the foreign ("out") or
-    the familiar ("in") inputs as positives. Chance is 0.5 for the first, and the positives' share
-    for the others.
+    Give the scores of the in-distribution inputs first. Returns the area under the ROC curve, and
+    the average precision with the "out" or the "in" inputs as positives. Chance is 0.5 for the
+    first, and the positives' share for the others.
     """
     score = np.concatenate([as_array(familiar), as_array(foreign)]).astype(float)
-    is_foreign = np.arange(len(score)) >= len(familiar)
+    is_out = np.arange(len(score)) >= len(familiar)
     return {
-        "auroc": float(roc_auc_score(is_foreign, score)),
-        "precision_out": float(average_precision_score(is_foreign, score)),
-        "precision_in": float(average_precision_score(~is_foreign, -score)),
+        "auroc": float(roc_auc_score(is_out, score)),
+        "precision_out": float(average_precision_score(is_out, score)),
+        "precision_in": float(average_precision_score(~is_out, -score)),
     }
 
 

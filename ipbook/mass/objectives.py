@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import torch
@@ -13,6 +14,9 @@ from ipbook.devices import resolve_device
 from ipbook.mass.density import ClassMixture
 from ipbook.mass.jacobian import as_input, forward_with_log_jacobian
 from ipbook.training import History, one_cycle, seeded, train
+
+Loss = Callable[[Tensor, Tensor], dict[str, Tensor]]
+NOISE = 0.3
 
 
 class Classifier(nn.Module):
@@ -32,7 +36,7 @@ class Classifier(nn.Module):
         raise NotImplementedError
 
     def read(self, outputs: Tensor) -> dict[str, Tensor]:
-        """Turn the network's outputs into "z", "log_probabilities" and any scores of novelty."""
+        """Turn the outputs into "z", "log_probabilities" and any out-of-distribution scores."""
         raise NotImplementedError
 
     def fit(
@@ -58,10 +62,9 @@ class Classifier(nn.Module):
                 "To number other labels, use numpy.unique(y, return_inverse=True)."
             )
         targets = torch.tensor(labels.astype("int64"))
-        self.to(resolve_device(device))._see_labels(targets)
         self.history_ = train(
-            self,
-            self.loss,
+            self.to(resolve_device(device)),
+            self._training_loss(inputs, targets),
             (inputs, targets),
             torch.optim.Adam(self.parameters(), learning_rate),
             epochs=epochs,
@@ -73,8 +76,9 @@ class Classifier(nn.Module):
         )
         return self
 
-    def _see_labels(self, y: Tensor) -> None:
-        """Take note of the training labels, before the first step."""
+    def _training_loss(self, x: Tensor, y: Tensor) -> Loss:
+        """Take note of the training set, and return the loss for `fit` to minimise."""
+        return self.loss
 
     @torch.no_grad()
     def evaluate(self, x: Any) -> dict[str, Tensor]:
@@ -122,6 +126,10 @@ class MASS(Classifier):
     term uses the first `subsample` examples of each batch (by default one in `dimensions`). Its
     `gradient` is "exact", or the cheaper, unbiased "probe". `jitter` is as in `log_jacobian`.
 
+    The loss rewards sensitivity to directions in which the data never vary. So `fit` adds Gaussian
+    `noise` to each batch, as a share of each feature's spread; 0 gives the published method.
+    `loss` adds none, so a training loop of your own should. Give the features similar scales.
+
     >>> x = torch.linspace(-1, 1, 40).reshape(20, 2)
     >>> model = MASS(nn.Linear(2, 1), classes=2, dimensions=1, beta=0.01)
     >>> model.fit(x, x[:, 0] > 0, epochs=60, learning_rate=0.1).predict([[-1, -1], [1, 1]])
@@ -140,6 +148,7 @@ class MASS(Classifier):
         gradient: Literal["probe", "exact"] = "probe",
         subsample: int | None = None,
         jitter: float = 0.0,
+        noise: float = NOISE,
     ) -> None:
         counted = frequencies is None
         frequencies = [1] * classes if frequencies is None else as_array(frequencies).tolist()
@@ -149,15 +158,22 @@ class MASS(Classifier):
             raise ValueError(f"subsample is {subsample}. Give one or more, or leave it out.")
         if len(frequencies) != classes:
             raise ValueError(f"Give {classes} frequencies, one for each class.")
+        if not 0 <= noise < math.inf:
+            raise ValueError(f"noise is {noise}. Give zero or a positive number.")
         options = {"gradient": gradient, "subsample": subsample, "jitter": jitter}
+        options |= {} if noise == NOISE else {"noise": noise}  # no entry means the default
         super().__init__(network, classes, beta=beta, frequencies=frequencies, **options)
         self.beta, self.gradient, self.subsample, self.jitter = beta, gradient, subsample, jitter
         self.density = _like(network, ClassMixture(frequencies, dimensions, components))
-        self._counted = counted
+        self.noise, self._counted = noise, counted
 
-    def _see_labels(self, y: Tensor) -> None:
+    def _training_loss(self, x: Tensor, y: Tensor) -> Loss:
         if self._counted:
             self.density.log_prior.copy_((y.bincount(minlength=self.classes) / len(y)).log())
+        if not self.noise:
+            return self.loss
+        scale = self.noise * _spread(x.detach()).to(self.density.means)
+        return lambda x, y: self.loss(x + scale * torch.randn_like(x), y)
 
     def loss(self, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         terms = {}
@@ -243,6 +259,18 @@ class VIB(Classifier):
         entropy = scale.log().sum(1) + r / 2 * math.log(2 * math.pi * math.e)
         log_marginal = self.marginal(z.flatten(0, 1)).reshape(draws, -1).mean(0)
         return self.decoder(z), -entropy - log_marginal
+
+
+def _spread(x: Tensor) -> Tensor:
+    """Return each feature's median distance from its median, in at most 5,000 examples.
+
+    A value that equals the median counts as a typical feature's distance, so that blank and nearly
+    blank pixels get as much noise as the rest.
+    """
+    x = x[:: math.ceil(len(x) / 5000)]
+    distance = (x - x.median(0).values).abs()
+    typical = distance.where(distance > 0, math.nan).nanmedian(0).values.nanmedian().nan_to_num(0)
+    return distance.where(distance > 0, typical).median(0).values
 
 
 def _like(network: nn.Module, module: Any) -> Any:

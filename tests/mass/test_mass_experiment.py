@@ -1,20 +1,33 @@
 import hashlib
 import io
+import json
 import tarfile
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
 import torch
 
 import ipbook as ip
-from ipbook.batch import mass_experiment as experiment
 from ipbook.batch.grid import read_grid
-from ipbook.batch.mass_experiment import Settings
 from ipbook.data import cifar
 from ipbook.mass import ResNet20
 
 ROOT = Path(__file__).parents[2]
+
+
+def definitions(notebook):
+    """The classes and functions of a run notebook, without the run."""
+    module = ModuleType(__name__)
+    for cell in json.loads(notebook.read_text("utf-8"))["cells"]:
+        if "definitions" in cell["metadata"].get("tags", []):
+            exec("".join(cell["source"]), vars(module))
+    return module
+
+
+experiment = definitions(ROOT / "book/runs/mass.ipynb")
+Settings = experiment.Settings
 
 
 def images(n):
@@ -83,7 +96,7 @@ def test_splits_are_balanced_disjoint_and_standardised_by_the_training_images():
     assert splits.y_held_out.bincount().tolist() == [10] * 10
     assert torch.cdist(splits.x_train.flatten(1), splits.x_held_out.flatten(1)).min() > 1
     assert splits.x_train.std().item() == pytest.approx(1, abs=1e-3)
-    assert splits.x_foreign.mean() > 1
+    assert splits.x_outside.mean() > 1
     with pytest.raises(ValueError, match="size can be at most 3,600"):
         experiment.load_splits(Settings(**common, size=4000))
 

@@ -227,38 +227,6 @@ def test_bad_input_is_named(network, x, message):
         log_jacobian(network, x)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"stride": 2, "padding": 1, "bias": False},
-        {"stride": (3, 2), "groups": 2},
-        {"dilation": 2, "padding": (1, 2)},
-        {"padding": "same"},
-        {"padding": 1, "padding_mode": "reflect"},
-    ],
-)
-@pytest.mark.parametrize("activation", [nn.ReLU(), nn.ReLU(inplace=True), nn.Tanh()])
-def test_the_quicker_layers_of_the_replay_change_nothing(options, activation):
-    network = nn.Sequential(
-        *(nn.Conv2d(2, 4, 1), nn.Tanh(), nn.Conv2d(4, 4, 3, **options), nn.BatchNorm2d(4)),
-        *(activation, nn.Conv2d(4, 2, 1), nn.ELU(inplace=True), nn.BatchNorm2d(2)),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten()),
-    )
-    x = torch.randn(4, 2, 6, 7)
-    expected = by_definition(network, x)[:2]
-    log_j = forward_with_log_jacobian(network, x, 2, probe=False)[1]
-    torch.testing.assert_close(log_j, expected)
-    torch.testing.assert_close(gradient(log_j.sum(), network), gradient(expected.sum(), network))
-
-
-def test_a_first_layer_used_twice_is_not_confused_with_itself():
-    shared = nn.Linear(4, 4)
-    network, x = nn.Sequential(shared, nn.Tanh(), shared, nn.Linear(4, 2)), torch.randn(5, 4)
-    log_j, expected = log_jacobian(network, x), by_definition(network, x)
-    torch.testing.assert_close(log_j, expected)
-    torch.testing.assert_close(gradient(log_j.sum(), network), gradient(expected.sum(), network))
-
-
 def test_the_gradient_for_resnet20_in_training_mode_matches_finite_differences():
     network, x = ResNet20(2), torch.randn(3, 3, 8, 8)
     log_j = forward_with_log_jacobian(network, x, 2, probe=False)[1].sum()

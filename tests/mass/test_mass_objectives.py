@@ -4,11 +4,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
 from torch import distributions as D
 from torch import nn
 
 from ipbook.mass import MASS, VIB, ClassMixture, SoftmaxCE, conserved_information
 from ipbook.mass.density import fit_mixture
+from ipbook.mass.objectives import _spread
 from ipbook.training import TrainingError, seeded
 
 
@@ -114,6 +116,29 @@ def test_each_objective_learns_from_numpy_arrays(kind, device):
     torch.testing.assert_close(model.predict_proba(x_new).sum(1), torch.ones(120))
 
 
+def test_by_default_faint_noise_does_not_ruin_the_predictions():
+    pixels, y = map(torch.tensor, load_digits(n_class=5, return_X_y=True))
+    x = pixels.float() / 16
+    dusty = x[1::2] + 0.1 * torch.randn_like(x[1::2])
+
+    def accuracy(**options):
+        with seeded(0):
+            network = nn.Sequential(nn.Linear(64, 32), nn.ELU(), nn.Linear(32, 2))
+            model = MASS(network, 5, 2, 0.1, components=1, **options)
+        model.fit(x[::2], y[::2], epochs=30, learning_rate=0.03, device="cpu")
+        return (model.predict(dusty) == y[1::2]).float().mean()
+
+    assert accuracy() > 0.9
+    assert accuracy(noise=0) < 0.6
+
+
+def test_the_noise_follows_each_features_units_and_ignores_an_outlier():
+    x = torch.linspace(-2, 2, 401).outer(torch.tensor([1e-3, 1, 1e3, 0]))
+    x[-1] *= 1e6
+    assert _spread(x).tolist() == pytest.approx([1e-3, 1, 1e3, 1], rel=0.02)
+    assert _spread(torch.ones(3, 2)).tolist() == [0, 0]
+
+
 def test_fit_counts_the_classes_unless_they_are_given():
     x, y = torch.randn(8, 4), [0] * 6 + [2] * 2
     counted = classifier("probe").fit(x, y, epochs=2)
@@ -151,6 +176,7 @@ def test_a_diverging_loss_is_never_silent(kind):
         (lambda x, y: MASS(nn.Linear(4, 2), 3, 2, gradient="cheap"), "'probe' or 'exact'"),
         (lambda x, y: MASS(nn.Linear(4, 2), 3, 2, frequencies=[1, 1]), "3 frequencies"),
         (lambda x, y: MASS(nn.Linear(4, 2), 3, 2, jitter=-1).fit(x, y), "jitter"),
+        (lambda x, y: MASS(nn.Linear(4, 2), 3, 2, noise=-1), "noise"),
         (lambda x, y: MASS(nn.Linear(4, 2), 3, 3).fit(x, y), "Match `dimensions`"),
         (lambda x, y: MASS(nn.Linear(4, 5), 3, 5).fit(x, y), "no more outputs than inputs"),
         (lambda x, y: VIB(nn.Linear(4, 2), 3, 2).fit(x, y), "VIB needs 4"),
