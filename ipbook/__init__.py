@@ -14,7 +14,7 @@ _HOMES = {
     "ipbook.models.exemplars": ["Exemplars"],
     "ipbook.models.vae": ["VAEFlow"],
     "ipbook.pursuit.estimator": ["InformationPursuit"],
-    "ipbook.pursuit.rules": ["Budget", "Confidence", "Information"],
+    "ipbook.pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
     "ipbook.report": ["compare", "load_report"],
     "ipbook.measuring": ["measure"],
     "ipbook.finite": ["FiniteTask", "InsufficientQueries", "exact_complexity"],

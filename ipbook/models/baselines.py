@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from ipbook.arrays import Array
-from ipbook.models.protocol import FittedModel, Model, Reveal, Sample, best_allowed
+from ipbook.models.protocol import FittedModel, HeldOut, Model, Reveal, Sample, best_allowed
 from ipbook.queries.layout import Layout
 
 
@@ -50,6 +50,11 @@ class Reordered:
     @property
     def batch_size(self) -> int:
         return self.inner.batch_size
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        held = getattr(self.inner, "held_out", None)
+        return held and HeldOut(held.rows, Reordered(held.model, self.priority))
 
     def start(self, seed: int) -> tuple[Any, int]:
         return self.inner.start(seed), seed
@@ -123,16 +128,21 @@ class DecisionTree:
     """scikit-learn's entropy tree on single atoms, which pays for them by the query.
 
     To test an unseen atom it asks the query that has it nearest the middle. Atoms that came with
-    an earlier answer are free.
+    an earlier answer are free. A leaf holds at least `leaf` training examples.
     """
+
+    leaf: int = 1
 
     def fit(self, sample: Sample, seed: int, device: str | None) -> "FittedTree":
         from sklearn.tree import DecisionTreeClassifier  # slow to import
 
         weights = (sample.prior / np.bincount(sample.labels) * len(sample.labels)).round(9)
-        tree = DecisionTreeClassifier(criterion="entropy", random_state=seed)
-        tree.fit(sample.atoms, sample.labels, weights[sample.labels])
-        return FittedTree(tree, sample.layout)
+        classifier = DecisionTreeClassifier(
+            criterion="entropy", min_samples_leaf=self.leaf, random_state=seed
+        )
+        tree = classifier.fit(sample.atoms, sample.labels, weights[sample.labels]).tree_
+        children = np.column_stack([tree.children_left, tree.children_right])
+        return FittedTree(tree.feature, tree.threshold, children, tree.value[:, 0], sample.layout)
 
 
 class _Place(NamedTuple):
@@ -142,31 +152,42 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedTree:
-    classifier: Any
+    """For each node: its atom (negative at a leaf), threshold, two children and posterior."""
+
+    atoms: Array
+    thresholds: Array
+    children: Array
+    posteriors: Array
     layout: Layout
-    batch_size: int = 256
+    batch_size = 256
+    held_out = None
 
     def start(self, seed: int) -> _Place:
         return _Place(0, {})
 
     def update(self, states: Sequence[_Place], reveals: Sequence[Reveal]) -> list[_Place]:
-        tree, places = self.classifier.tree_, []
+        places = []
         for (node, seen), reveal in zip(states, reveals, strict=True):
             seen = seen | dict(zip(reveal.atoms.tolist(), reveal.values.tolist(), strict=True))
-            while tree.feature[node] in seen:  # a leaf's feature is negative
-                low = seen[tree.feature[node]] <= tree.threshold[node]
-                node = tree.children_left[node] if low else tree.children_right[node]
+            while self.atoms[node] in seen:
+                node = self.children[node, int(seen[self.atoms[node]] > self.thresholds[node])]
             places.append(_Place(node, seen))
         return places
 
     def posterior(self, states: Sequence[_Place]) -> Array:
-        return np.asarray(self.classifier.tree_.value[[state.node for state in states], 0])
+        return np.asarray(self.posteriors[[state.node for state in states]])
 
     def choose(self, states: Sequence[_Place], allowed: Array) -> tuple[Array, Array]:
-        reveals, features = self.layout.reveals, self.classifier.tree_.feature
+        reveals, atoms = self.layout.reveals, self.atoms[[state.node for state in states]]
         central = reveals.shape[1] - np.abs(np.arange(reveals.shape[1]) - reveals.shape[1] // 2)
-        scores = np.array([(reveals == features[state.node]) @ central for state in states])
-        return best_allowed(scores, allowed), stats.entropy(self.posterior(states), base=2, axis=1)
+        best = best_allowed(np.array([(reveals == atom) @ central for atom in atoms]), allowed)
+        bits = stats.entropy(self.posterior(states), base=2, axis=1)
+        return np.where(atoms < 0, -1, best), bits * (atoms >= 0)  # a leaf has nothing left to ask
 
     def full_posterior(self, atoms: Array) -> Array:
-        return np.asarray(self.classifier.predict_proba(atoms))
+        nodes = np.zeros(atoms.shape[0], dtype=int)
+        while len(rows := np.flatnonzero(self.atoms[nodes] >= 0)):
+            at = nodes[rows]
+            high = atoms[rows, self.atoms[at]] > self.thresholds[at]
+            nodes[rows] = self.children[at, high.astype(int)]
+        return np.asarray(self.posteriors[nodes])

@@ -1,102 +1,136 @@
-"""Information pursuit with a model learned from examples."""
+"""Information pursuit with a model learned from examples, as a scikit-learn classifier."""
 
+import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 
 from ipbook.arrays import Array
-from ipbook.data.labels import number_classes
-from ipbook.models.protocol import Model, Sample
+from ipbook.data.splits import Examples, hold_out, n_examples
+from ipbook.models.protocol import HeldOut, Model, Sample
+from ipbook.progress import interruptible
+from ipbook.pursuit import saving
+from ipbook.pursuit.calibration import MOST, calibrate
 from ipbook.pursuit.interview import Interview
 from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Confidence, Rule, check_count
 from ipbook.pursuit.traces import Traces
+from ipbook.queries import default_queries
 from ipbook.queries.layout import QuerySet
 
-MAX_QUERIES = 64
 MAX_CLASSES = 1000
+MOST_ASIDE = 2000  # examples for rules that learn
+
+Limit = int | Literal["auto"] | None
 
 
-class InformationPursuit:
+class InformationPursuit(ClassifierMixin, BaseEstimator):
     """Classify by asking, each time, the query that says most about the label.
 
     Args:
-        queries: What may be asked, such as `Patches(3)` or `Columns()`.
-        model: What answers to expect. The default is `Exemplars()`.
+        queries: What may be asked, such as `Patches(3)` or `Columns()`. The default suits the data.
+        model: What answers to expect. The default is `Auto()`.
         stop: A stopping rule, or several: then a trace runs until all have fired. The default is
             `Confidence(0.99)`.
         seed: With one seed, on one machine and device, an input always gets the same trace.
         device: `"cpu"` or `"cuda"`. The default is CUDA when there is one.
-        max_queries: Where a trace is cut off. None sets no limit.
+        max_queries: Where a trace is cut off. None sets no limit. `"auto"` is 64, and rises to 500
+            for tables and texts in which nearly every answer is the usual one.
         balanced: Treat the classes as equally likely, however often they occur in training.
 
-    `stop` and `max_queries` may be changed after fitting. Fitting sets `classes_`, `queries_` and
-    `model_`.
+    `stop` and `max_queries` may be changed after fitting, unless a rule learns, as `Risk` does.
+    Fitting sets `classes_`, `queries_`, `model_` and `temperature_`, which is above 1 if the model
+    proved overconfident on training examples that were held out.
     """
 
     def __init__(
         self,
-        queries: QuerySet,
+        queries: QuerySet | None = None,
         model: Model | None = None,
         stop: Rule | Sequence[Rule] | None = None,
         seed: int = 0,
         device: str | None = None,
         *,
-        max_queries: int | None = MAX_QUERIES,
+        max_queries: Limit = "auto",
         balanced: bool = False,
     ) -> None:
-        if model is None:
-            from ipbook.models.exemplars import Exemplars  # loads torch
-
-            model = Exemplars()
-        for name, part in (("queries", queries), ("model", model)):
-            if isinstance(part, type) or not hasattr(part, "fit"):
-                example = "ip.Patches(3)" if name == "queries" else "ip.Exemplars()"
-                raise ValueError(f"{name} must be an object such as {example}, not {part!r}.")
-        self.queries, self.model = queries, model
-        self.stop = Confidence() if stop is None else stop
+        self.queries, self.model, self.stop = queries, model, stop
         self.seed, self.device = seed, device
         self.max_queries, self.balanced = max_queries, balanced
 
+    @interruptible
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the queries and the model. Examples in one of `groups` are never split apart."""
-        self._rules()
-        classes, labels = number_classes(y)
-        group_numbers = np.arange(len(labels)) if groups is None else _number_groups(groups)
-        for name, values in (("labels", labels), ("groups", group_numbers)):
-            if len(X) != len(values):
-                raise ValueError(
-                    f"There are {len(X)} inputs but {len(values)} {name}. Give one for each input."
-                )
-        if len(labels) == 0:
-            raise ValueError("There are no examples. Give some of at least two classes.")
-        if len(classes) == 1:
+        return self.fit_model(*self.fit_queries(Examples.of(X, y, groups)))
+
+    def fit_queries(self, examples: Examples) -> tuple[Examples, Examples]:
+        """The first half of `fit`. Return the examples to learn from, and those set aside."""
+        for name, example in (("queries", "ip.Patches(3)"), ("model", "ip.Auto()")):
+            part = getattr(self, name)
+            if part is not None and (isinstance(part, type) or not hasattr(part, "fit")):
+                raise ValueError(f"{name} must be an object such as {example}, not {part!r}.")
+        if len(examples.classes) > MAX_CLASSES:
             raise ValueError(
-                f"There is only one class, {classes.tolist()[0]!r}, so nothing needs asking. "
-                "Give examples of at least two classes."
-            )
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"There are {len(classes)} classes, and the limit is {MAX_CLASSES}. "
+                f"There are {len(examples.classes)} classes, and the limit is {MAX_CLASSES}. "
                 "Merge the rare ones, or bin the target if it is a quantity."
             )
-        counts = np.ones(len(classes)) if self.balanced else np.bincount(labels)
-        queries = self.queries.fit(X, labels, self.seed)
-        prior = counts / counts.sum()
-        sample = Sample(queries.encode(X), labels, queries.layout, prior, group_numbers)
-        self.model_ = self.model.fit(sample, self.seed, self.device)
-        self.classes_, self.queries_ = classes, queries
+        vars(self).pop("model_", None)  # unfitted, should the rest fail
+        train, aside = examples, examples.only(np.zeros(len(examples.labels), dtype=bool))
+        if any(hasattr(rule, "fit") for rule in self.stopping_rules()):
+            train, aside = _set_aside(examples, self.seed)
+        queries = default_queries(train.X) if self.queries is None else self.queries
+        self.queries_ = queries.fit(train.X, train.labels, self.seed)
+        self.classes_ = examples.classes
+        if len(shape := getattr(train.X, "shape", ())) == 2:
+            self.n_features_in_ = shape[1]
+        return train, aside
+
+    def fit_model(self, train: Examples, aside: Examples) -> Self:
+        """The second half: the model, its temperature, and the rules that learn."""
+        counts = np.ones(len(train.classes)) if self.balanced else np.bincount(train.labels)
+        groups = np.unique(train.groups, return_inverse=True)[1]
+        atoms, layout = self.queries_.encode(train.X), self.queries_.layout
+        sample = Sample(atoms, train.labels, layout, counts / counts.sum(), groups)
+        model = default_model() if self.model is None else self.model
+        fitted = model.fit(sample, self.seed, self.device)
+        self.training_, self.max_queries_ = (train.X, sample), _usual_limit(sample)
+        held = fitted.held_out if hasattr(fitted, "held_out") else self._second_fit(model, sample)
+        rules, limit, seed = self.stopping_rules(), self._limit(), int(self.seed)
+        self.temperature_, self.validation_ = 1.0, None
+        if held is not None and len(held.rows):
+            asker = Asker(fitted, layout, rules, limit, seed)
+            self.temperature_, self.validation_ = calibrate(asker, sample, held)
+        self.rules_: dict[str, Rule] = {}
+        for rule in rules:
+            if hasattr(rule, "fit"):
+                asker = Asker(fitted, layout, (rule,), limit, seed, self.temperature_)
+                traces = asker.pursue(self._atoms(aside.X))
+                self.rules_[self._key(rule)] = rule.fit(traces, aside.labels)
+        self.model_ = fitted
         return self
 
+    @interruptible
     def pursue(self, X: Any) -> Traces:
         """Ask questions of each input until the stopping rule fires."""
+        self._asker()
+        return self.pursue_atoms(self._atoms(X))
+
+    def pursue_atoms(self, atoms: Array) -> Traces:
+        """The same for inputs that `queries_` has encoded."""
         asker = self._asker()
-        return Traces(asker.pursue(self._atoms(X)), self.classes_, asker.layout, self._rules())
+        return Traces(asker.pursue(atoms), self.classes_, asker.layout, tuple(asker.rules))
 
     def predict(self, X: Any) -> Array:
-        """The label that pursuit settles on for each input."""
+        """The label that pursuit settles on for each input, even where `Risk` would decline."""
         return self.pursue(X).predictions
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_` when the questions end, inputs × classes."""
+        return self.pursue(X).probabilities
 
     def predict_full(self, X: Any) -> Array:
         """The label that the same model gives each input when it is shown everything."""
@@ -107,29 +141,90 @@ class InformationPursuit:
         """Start pursuit on an input that you hold yourself, and answer with `tell`."""
         return Interview(self._asker(), self.queries_, self.classes_)
 
-    def _rules(self) -> tuple[Rule, ...]:
-        """The stopping rules, once they and the other settings of the loop are checked."""
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted pursuit to one file, which `load_pursuit` reads."""
+        self._asker()
+        saving.save(self, path)
+
+    def stopping_rules(self) -> tuple[Rule, ...]:
+        """`stop` as a tuple, once it and the other settings of the loop are checked."""
         check_count("seed", self.seed)
-        if self.max_queries is not None:
+        if self.max_queries not in (None, "auto"):
             check_count("max_queries", self.max_queries)
-        rules = tuple(self.stop) if isinstance(self.stop, Sequence) else (self.stop,)
+        stop = Confidence() if self.stop is None else self.stop
+        rules = tuple(stop) if isinstance(stop, Sequence) else (stop,)
         if not rules or not all(isinstance(rule, Rule) for rule in rules):
             raise ValueError(f"stop must be a rule such as ip.Confidence(0.99), not {self.stop!r}.")
         return rules
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = inputs.three_d_array = True
+        return tags
+
     def _asker(self) -> Asker:
         if not hasattr(self, "model_"):
-            raise ValueError("This pursuit is not fitted yet. Call fit(X, y) first.")
-        layout = self.queries_.layout
-        return Asker(self.model_, layout, self._rules(), self.max_queries, int(self.seed))
+            raise NotFittedError("This pursuit is not fitted yet. Call fit(X, y) first.")
+        rules = [self.rules_.get(self._key(rule), rule) for rule in self.stopping_rules()]
+        for rule in self.stopping_rules():
+            if hasattr(rule, "fit") and self._key(rule) not in self.rules_:
+                raise NotFittedError(
+                    f"{rule!r} learns from examples that are set aside in fitting. Call fit(X, y) "
+                    "again after changing stop, seed or max_queries."
+                )
+        layout, seed = self.queries_.layout, int(self.seed)
+        return Asker(self.model_, layout, rules, self._limit(), seed, self.temperature_)
+
+    def _limit(self) -> int | None:
+        return self.max_queries_ if self.max_queries == "auto" else self.max_queries
+
+    def _key(self, rule: Rule) -> str:
+        """What a fitted rule depends on."""
+        return f"{rule!r}, at most {self._limit()} questions, seed {self.seed}"
 
     def _atoms(self, X: Any) -> Array:
-        if len(X) == 0:
+        if n_examples(X) == 0:
             raise ValueError("There are no examples to ask about. Give at least one input.")
         return self.queries_.encode(X)
 
+    def _second_fit(self, model: Model, sample: Sample) -> HeldOut | None:
+        held = hold_out(sample.labels, sample.groups, MOST, self.seed)
+        if not held.any():
+            return None
+        rest = sample.only(np.flatnonzero(~held))
+        return HeldOut(np.flatnonzero(held), model.fit(rest, self.seed, self.device))
 
-def _number_groups(groups: Any) -> Array:
-    numbers: dict[Any, int] = {}
-    values = groups.tolist() if hasattr(groups, "tolist") else groups
-    return np.array([numbers.setdefault(group, len(numbers)) for group in values], dtype=np.int64)
+
+def default_model() -> Model:
+    """The model to use when none is named."""
+    from ipbook.models.exemplars import Exemplars  # loads torch
+
+    return Exemplars()
+
+
+def _set_aside(examples: Examples, seed: int) -> tuple[Examples, Examples]:
+    """Examples to learn from, and a random draw of others: one from each group that is left out."""
+    n_groups = len(numbers := np.unique(examples.groups))
+    rng, groups = np.random.default_rng(seed), np.searchsorted(numbers, examples.groups)
+    drawn = np.isin(groups, rng.permutation(n_groups)[: min(n_groups // 3, MOST_ASIDE)])
+    order = rng.permutation(len(groups))
+    for label in np.setdiff1d(examples.labels, examples.labels[~drawn]):  # keep every class
+        drawn &= groups != groups[examples.labels == label][0]
+    if not drawn.any():
+        raise ValueError("There are too few examples to set some aside for the stopping rule.")
+    first = np.isin(np.arange(len(groups)), order[np.unique(groups[order], return_index=True)[1]])
+    return examples.only(~drawn), examples.only(drawn & first)
+
+
+def _usual_limit(sample: Sample) -> int:
+    """64 questions, or more if so many would not bring an input eight unusual answers."""
+    if sample.layout.grid:
+        return 64
+    some = sample.atoms[:: len(sample.labels) // 500 + 1]
+    some = some.toarray() if sparse.issparse(some) else some  # type: ignore[attr-defined]
+    unusual = np.mean(some != np.median(some, axis=0))
+    return int(np.clip(8 / max(unusual, 1e-9), 64, 500))

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ipbook.arrays import Array
 from ipbook.models.protocol import FittedModel, Reveal
@@ -14,11 +15,13 @@ from ipbook.pursuit.rules import Rule
 from ipbook.pursuit.trace import Trace
 from ipbook.queries.layout import Layout
 
+DENSE_CELLS = 50_000_000  # how much of a sparse array is spelled out at once
+
 
 class Node(NamedTuple):
     """One history: the model's state, the atoms not yet seen, and the query that comes next.
 
-    `waiting` holds the rules from the first that has not fired. Once asking is over, it is empty.
+    `waiting` holds the rules that have not fired. Once asking is over, it is empty.
     """
 
     state: Any
@@ -31,13 +34,17 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class Asker:
-    """The tree of questions that a model defines, grown only where it is needed."""
+    """The tree of questions that a model defines, grown only where it is needed.
+
+    The model's posteriors are softened by `temperature`, which changes no question.
+    """
 
     model: FittedModel[Any]
     layout: Layout
     rules: Sequence[Rule]
     max_queries: int | None = None
     seed: int = 0
+    temperature: float = 1.0
 
     def root(self) -> Node:
         """The node before any question."""
@@ -99,18 +106,24 @@ class Asker:
         live = np.flatnonzero(allowed.any(axis=1))
         if len(live):
             queries[live], bits[live] = self.model.choose([states[i] for i in live], allowed[live])
-        return self.model.posterior(states), queries, bits
+        return tempered(self.model.posterior(states), self.temperature), queries, bits
 
     def _waiting(self, rules: Sequence[Rule], trace: Trace) -> Sequence[Rule]:
-        """The rules from the first that has not fired, or none if no more may be asked."""
+        """The rules that do not fire at the last step, or none if no more may be asked."""
         if trace.exhausted or len(trace) == self.max_queries:
             return ()
-        while rules and np.count_nonzero(rules[0].met(trace, np.array([[rules[0].threshold]]))):
-            rules = rules[1:]
-        return rules
+        return [rule for rule in rules if not rule.fires(trace)]
 
-    def pursue(self, atoms: Array) -> list[Trace]:
-        """The trace of each row of `atoms`.
+    def pursue(self, atoms: Any) -> list[Trace]:
+        """The trace of each row of `atoms`, which may be a sparse array."""
+        if not sparse.issparse(atoms):
+            return self._walk(atoms)
+        size = max(DENSE_CELLS // atoms.shape[1], 1)
+        blocks = (atoms[first : first + size] for first in range(0, atoms.shape[0], size))
+        return [trace for block in blocks for trace in self._walk(block.toarray())]
+
+    def _walk(self, atoms: Array) -> list[Trace]:
+        """Follow each row down the tree.
 
         Inputs with equal histories share a node. The tree is walked depth first, a batch of
         branches at a time, so the number of states alive does not grow with the number of inputs.
@@ -136,6 +149,14 @@ class Asker:
                 batch = [branches.pop() for _ in range(min(len(branches), self.model.batch_size))]
                 parents, replies, lasts, members = zip(*batch, strict=True)
                 reached = list(zip(self.children(parents, replies, lasts), members, strict=True))
+
+
+def tempered(posteriors: Array, temperature: float) -> Array:
+    """Each row to the power 1 / `temperature`, normalised. Above 1, nothing stays certain."""
+    if temperature == 1:
+        return posteriors
+    powers = np.maximum(posteriors, 1e-12) ** (1 / temperature)
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
 def _distinct(answers: Array) -> list[tuple[Array, list[int]]]:

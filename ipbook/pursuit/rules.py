@@ -1,15 +1,22 @@
 """Stopping rules. Each is a pure function of a trace, so one trace serves every threshold."""
 
+import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+from scipy.special import bdtr
 
 from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
 from ipbook.pursuit.trace import Trace
+
+# Round numbers from 0.09 down, about evenly spaced on a logarithmic scale.
+_STEPS = np.array([9, 8, 7, 6, 5, 4.5, 4, 3.5, 3, 2.5, 2, 1.75, 1.5, 1.25, 1])
+_SMALL = np.outer(10.0 ** -np.arange(2, 8), _STEPS).ravel()
 
 
 def check_count(name: str, value: Any) -> None:
@@ -19,14 +26,45 @@ def check_count(name: str, value: Any) -> None:
 
 
 class Rule(ABC):
-    """A stopping rule with one threshold."""
+    """A stopping rule with one threshold. A new one needs only `threshold` and `met`.
 
-    name: ClassVar[str]
+    A rule that learns also has `fit(traces, labels)`, which returns the rule to use. The estimator
+    gives it examples that nothing else has seen, pursued until the unfitted rule fired.
+    """
+
     threshold: float
+
+    @property
+    def name(self) -> str:
+        """What reports call the rule."""
+        return type(self).__name__.lower()
 
     @abstractmethod
     def met(self, trace: Trace, thresholds: Array) -> Array:
         """Whether the rule holds, thresholds × steps."""
+
+    def fires(self, trace: Trace) -> bool:
+        """Whether the rule holds at the last step."""
+        return bool(self.met(trace, np.array([[self.threshold]]))[0, -1])
+
+    def decides(self, trace: Trace) -> bool:
+        """Whether the rule stands by the trace's last guess, or else declines to answer."""
+        return True
+
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        """The thresholds of a curve, from one that stands for asking nothing up to the rule's own.
+
+        By default, thresholds on both sides are tried, and those that never stop later are kept.
+        """
+        factors = 2 ** np.linspace(-8, 8, 65)
+        near_one = 1 - (1 - self.threshold) * factors if 0 < self.threshold < 1 else []
+        grid = np.append(np.union1d(self.threshold * factors, near_one), self.threshold)
+        waits = np.array([np.add(*self.stops(trace, grid)) for trace in traces])
+        laxer = np.flatnonzero(
+            (waits <= waits[:, -1:]).all(axis=0) & (waits < waits[:, -1:]).any(0)
+        )
+        distinct = np.unique(waits[:, laxer].sum(axis=0), return_index=True)[1]
+        return np.array([np.nan, *grid[laxer[distinct]], self.threshold])
 
     def stops(self, trace: Trace, thresholds: Any) -> tuple[Array, Array]:
         """For each threshold, the questions asked, and whether the trace was cut off first.
@@ -44,17 +82,27 @@ class Rule(ABC):
 
 @dataclass(frozen=True)
 class Confidence(Rule):
-    """Stop once some class has posterior probability `threshold` or more."""
+    """Stop once some class has posterior probability `threshold` or more.
+
+    The estimator softens an overconfident model, so that the inputs that get there are right at
+    least that often, within sampling error.
+    """
 
     threshold: float = 0.99
-    name: ClassVar[str] = "confidence"
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
             raise ValueError(f"Confidence is a probability, such as 0.99, not {self.threshold!r}.")
 
     def met(self, trace: Trace, thresholds: Array) -> Array:
-        return trace.posteriors.max(axis=1) >= thresholds - TIE
+        return trace.confidence >= thresholds - TIE
+
+    def fires(self, trace: Trace) -> bool:
+        return bool(trace.posteriors[-1].max() >= self.threshold - TIE)
+
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        grid = np.concatenate([np.linspace(0, 0.9, 46), 1 - _SMALL]).round(12)
+        return np.append(grid[grid < self.threshold - TIE], self.threshold)
 
 
 @dataclass(frozen=True)
@@ -66,7 +114,6 @@ class Information(Rule):
 
     threshold: float = 0.01
     lookahead: int = 0
-    name: ClassVar[str] = "information"
 
     def __post_init__(self) -> None:
         if not self.threshold >= 0:
@@ -82,6 +129,12 @@ class Information(Rule):
     def met(self, trace: Trace, thresholds: Array) -> Array:
         return self._quiet_run(trace, thresholds) > self.lookahead
 
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        grid = np.concatenate([_STEPS, _STEPS / 10, _SMALL]).round(12)
+        grid = np.append(grid[grid > self.threshold + TIE], self.threshold)
+        most = np.log2(n_classes)  # no query can offer more
+        return np.append(most, grid[grid < most])
+
     def paper_lengths(self, trace: Trace, thresholds: Any) -> Array:
         lengths, cut_off = self.stops(trace, thresholds)
         runs = self._quiet_run(trace, np.reshape(thresholds, (-1, 1)))
@@ -94,10 +147,89 @@ class Budget(Rule):
     """Stop after `threshold` questions."""
 
     threshold: int
-    name: ClassVar[str] = "budget"
 
     def __post_init__(self) -> None:
         check_count("The budget", self.threshold)
 
     def met(self, trace: Trace, thresholds: Array) -> Array:
         return np.arange(len(trace) + 1) >= thresholds
+
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        return np.arange(min(self.threshold, max(map(len, traces))) + 1.0)
+
+
+@dataclass(frozen=True)
+class Risk(Rule):
+    """Decide only inputs of which at most `threshold` will be wrong, and decline the others.
+
+    That holds with at least `probability`, whatever the model, for inputs drawn like the training
+    examples. Fitting sets a third of those aside (at most about 2,000), and finds the lowest
+    confidence at which binomial tests on them certify the error. `traces.decided` is False for
+    inputs that never reach it. `cutoffs` is set by fitting: that confidence, after those for the
+    laxer errors of a curve.
+    """
+
+    threshold: float = 0.05
+    probability: float = 0.9
+    cutoffs: tuple[float, ...] = field(default=(), repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not (0 < self.threshold < 1 and 0 < self.probability < 1):
+            raise ValueError(
+                f"Risk takes an error and a probability between 0 and 1, such as Risk(0.05, 0.9), "
+                f"not {self.threshold!r} and {self.probability!r}."
+            )
+
+    def fit(self, traces: Sequence[Trace], labels: Array) -> "Risk":
+        """The rule with its cutoffs, from independent examples."""
+        found = [self._certify(error, traces, labels) for error in self.sweep(traces, 0)[1:]]
+        if found[-1] > 1:
+            warnings.warn(
+                f"{self} declines every input, as the {len(traces)} examples set aside cannot "
+                "certify so small an error. Give more examples, or allow a larger one.",
+                stacklevel=2,
+            )
+        return replace(self, cutoffs=(0.0, *np.minimum.accumulate(found[::-1])[::-1].tolist()))
+
+    def _certify(self, error: float, traces: Sequence[Trace], labels: Array) -> float:
+        """Test confidences from high to low. Return the lowest that passes, or infinity.
+
+        A test that passes hands its significance level on to the next. The highest confidences may
+        decide too few inputs to pass, so the level is dealt out in thirds, at three places.
+        """
+        doubts = error * 2 ** (np.arange(-12, 25) / 4)
+        confidences = 1 - doubts[doubts < 1]
+        reached, wrong = (part.sum(axis=0) for part in first_reached(traces, labels, confidences))
+        lowest, level = np.inf, 0.0
+        for i, chance in enumerate(bdtr(wrong, reached, error)):
+            level += (1 - self.probability) / 3 * (i in (0, 6, 12))
+            if level and chance <= level:
+                lowest = confidences[i]
+            else:
+                level = 0.0
+        return float(lowest)
+
+    def met(self, trace: Trace, thresholds: Array) -> Array:
+        cutoffs = 1 - thresholds / 8  # the highest that is tested
+        if self.cutoffs:
+            places = (self.sweep([], 0) > thresholds).sum(axis=1, keepdims=True)
+            cutoffs = np.minimum(cutoffs, np.take(self.cutoffs, places, mode="clip"))
+        return trace.confidence >= cutoffs - TIE
+
+    def decides(self, trace: Trace) -> bool:
+        sure = np.flatnonzero(trace.confidence >= (self.cutoffs or [np.inf])[-1] - TIE)
+        return bool(len(sure) and trace.guesses[sure[0]] == trace.guesses[-1])
+
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        errors = np.array([1, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01])
+        return np.append(errors[errors > self.threshold], self.threshold)
+
+
+def first_reached(traces: Sequence[Trace], labels: Array, levels: Array) -> tuple[Array, Array]:
+    """Whether each trace reaches each confidence, and is wrong when it does: traces × levels."""
+    reached, wrong = np.zeros((2, len(traces), len(levels)), dtype=bool)
+    for i, (trace, label) in enumerate(zip(traces, labels, strict=True)):
+        sure = trace.confidence >= levels[:, None] - TIE
+        reached[i] = sure.any(axis=1)
+        wrong[i] = reached[i] & (trace.guesses[sure.argmax(axis=1)] != label)
+    return reached, wrong

@@ -31,7 +31,8 @@ VERSION = 1
 # The classes that a file may name. Each is rebuilt by calling it with its fields.
 CLASSES = {
     "pursuit.estimator": ["InformationPursuit"],
-    "pursuit.rules": ["Budget", "Confidence", "Information"],
+    "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
+    "models.baselines": ["DecisionTree", "FittedTree", "FixedOrder", "RandomOrder", "Reordered"],
 }
 _HOMES = {name: f"ipbook.{module}" for module, names in CLASSES.items() for name in names}
 
@@ -63,6 +64,7 @@ def save(pursuit: Any, path: str | os.PathLike[str]) -> None:
     """Write a pursuit's settings and what it learned, but not the examples that it was given."""
     learned = {name: value for name, value in vars(pursuit).items() if name.endswith("_")}
     learned.pop("training_", None)
+    learned.pop("validation_", None)
     arrays: dict[str, Array] = {}
     header = {"settings": to_json(pursuit, arrays), "learned": to_json(learned, arrays)}
     write(path, "pursuit", VERSION, header, arrays)

@@ -36,6 +36,11 @@ class Trace:
         best = self.posteriors.max(axis=1, keepdims=True)
         return np.asarray(np.argmax(self.posteriors >= best - TIE, axis=1))
 
+    @property
+    def confidence(self) -> Array:
+        """The probability of the likeliest class at each step."""
+        return np.asarray(self.posteriors.max(axis=1))
+
     def head(self, length: int) -> "Trace":
         """The trace as it stood after `length` questions."""
         return Trace(

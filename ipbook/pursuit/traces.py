@@ -60,11 +60,22 @@ class Traces:
         return self.classes[[trace.guesses[-1] for trace in self]]
 
     @property
+    def probabilities(self) -> Array:
+        """The probability of each class when the questions ended, inputs × classes."""
+        return np.array([trace.posteriors[-1] for trace in self])
+
+    @property
+    def decided(self) -> Array:
+        """Whether each prediction stands. It is False where a rule such as `Risk` declines."""
+        return np.array([all(rule.decides(trace) for rule in self.rules) for trace in self])
+
+    @property
     def cut_off(self) -> Array:
         """Whether each trace ended before its rules had fired."""
         return np.array([any(r.stops(t, r.threshold)[1][0] for r in self.rules) for t in self])
 
     def stopped(self, rule: Rule) -> "Traces":
         """The traces that `rule` would have given. Nothing is asked again."""
+        rule = next((fitted for fitted in self.rules if fitted == rule), rule)
         heads = [trace.head(rule.stops(trace, rule.threshold)[0][0]) for trace in self]
         return replace(self, items=heads, rules=(rule,))

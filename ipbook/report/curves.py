@@ -1,23 +1,20 @@
-"""From traces to curves, and from curves to a complexity with its interval."""
+"""From outcomes to curves, and from curves to a number of questions with its interval."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
-from ipbook.pursuit.rules import Budget, Confidence, Information, Rule
-from ipbook.report.outcomes import Outcomes
+from ipbook.report.outcomes import Outcomes, Stops
 
-RULES = {rule.name: rule for rule in (Confidence, Information, Budget)}
+COUNTS = ("queries", "cost", "paper_queries")
 RESAMPLES = 1000
-
-# Round numbers from 0.09 down, about evenly spaced on a logarithmic scale.
-_STEPS = np.array([9, 8, 7, 6, 5, 4.5, 4, 3.5, 3, 2.5, 2, 1.75, 1.5, 1.25, 1])
-_SMALL = np.outer(10.0 ** -np.arange(2, 8), _STEPS).ravel()
 
 
 class Estimate(NamedTuple):
@@ -39,46 +36,35 @@ class Estimate(NamedTuple):
         return f"{self.value:.2f} ({self.low:.2f} to {high})"
 
 
-def thresholds(rule: Rule, n_classes: int, longest: int) -> Array:
-    """Thresholds from the one that asks nothing up to the rule's own, laxest first."""
-    if isinstance(rule, Budget):
-        return np.arange(min(rule.threshold, longest) + 1.0)
-    if isinstance(rule, Confidence):
-        grid = np.concatenate([np.linspace(0, 0.9, 46), 1 - _SMALL]).round(12)
-        return np.append(grid[grid < rule.threshold - TIE], rule.threshold)
-    grid = np.concatenate([_STEPS, _STEPS / 10, _SMALL]).round(12)
-    grid = np.append(grid[grid > rule.threshold + TIE], rule.threshold)
-    most = np.log2(n_classes)
-    return np.append(most, grid[grid < most])
+class Level(NamedTuple):
+    """What a curve must reach: a share of the gain, a relative accuracy or an accuracy."""
 
-
-@dataclass(frozen=True)
-class Stops:
-    """Where one rule stops each example. All but `thresholds` are examples × thresholds."""
-
-    thresholds: Array
-    asked: Array
-    cut_off: Array
-    paper: Array
+    scale: str
+    share: float
 
     @classmethod
-    def of(cls, rule: Rule, outcomes: Outcomes, n_classes: int) -> "Stops":
-        grid = thresholds(rule, n_classes, int(outcomes.lengths.max()))
-        pairs = [rule.stops(trace, grid) for trace in outcomes.traces]
-        asked, cut_off = (np.array(part) for part in zip(*pairs, strict=True))
-        paper = asked
-        if isinstance(rule, Information):
-            paper = np.array([rule.paper_lengths(trace, grid) for trace in outcomes.traces])
-            # No query can offer more than log2(classes) bits, so there is no call to look ahead.
-            asked[:, 0] = paper[:, 0] = cut_off[:, 0] = 0
-        return cls(grid, asked, cut_off, paper)
+    def of(cls, default: "Level", **given: float | None) -> "Level":
+        levels = [cls(scale, share) for scale, share in given.items() if share is not None]
+        if len(levels) > 1:
+            raise ValueError(f"Give either {levels[0].scale} or {levels[1].scale}, not both.")
+        level = levels[0] if levels else default
+        if not 0 <= level.share <= 1:
+            raise ValueError(f"A level is a share from 0 to 1, such as 0.95, not {level.share!r}.")
+        return level
+
+    def __str__(self) -> str:
+        words = "of the gain" if self.scale == "gain" else self.scale.replace("_", " ")
+        return f"{self.share * 100:g}% {words}"
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """Averages over the test examples (row 0) and over resamples of their groups (other rows).
+    """Averages over the examples (row 0) and over resamples of their groups (other rows).
 
-    Every call draws the same resamples, so that a curve and its denominator move together.
+    Every call draws the same resamples, so that a curve and its target move together. Given each
+    example's fold, the resamples stray as far as another run would. The folds are then resampled
+    too, which adds the variance between fits. With only one, half as many groups are drawn, which
+    doubles the variance, as in the difference between two runs.
     """
 
     labels: Array
@@ -86,6 +72,7 @@ class Bootstrap:
     balanced: bool
     seed: int
     resamples: int = RESAMPLES
+    folds: Array | None = None
 
     def mean(self, values: Array) -> Array:
         """The mean of each column of `values`, examples × columns."""
@@ -93,7 +80,7 @@ class Bootstrap:
         return np.concatenate([w @ values / w.sum(axis=1)[:, None] for w in self._weights()])
 
     def accuracy(self, right: Array) -> Array:
-        """The same for accuracy, where the balanced metric weighs all classes present equally."""
+        """The same for a score, where the balanced metric weighs all classes present equally."""
         if not self.balanced:
             return self.mean(right)
         n = len(self.labels)
@@ -110,10 +97,109 @@ class Bootstrap:
         yield np.ones((1, len(self.labels)))
         rng = np.random.default_rng(self.seed)
         groups = np.unique(self.groups, return_inverse=True)[1]
-        n = groups.max() + 1
+        n, n_folds = groups.max() + 1, 0 if self.folds is None else self.folds.max() + 1
+        size = (n + 1) // 2 if n_folds == 1 else n
         for _ in range(self.resamples // 100):
-            draws = [np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(100)]
-            yield np.array(draws, dtype=float)[:, groups]
+            draws = [np.bincount(rng.integers(n, size=size), minlength=n) for _ in range(100)]
+            weights = np.array(draws, dtype=float)[:, groups]
+            if n_folds > 1:
+                weights *= rng.multinomial(n_folds, [1 / n_folds] * n_folds, 100)[:, self.folds]
+            yield np.where(weights.any(axis=1, keepdims=True), weights, 1)
+
+
+class Landmarks(NamedTuple):
+    """Scores in each resample: of guessing, at the traces' end, and with everything shown."""
+
+    baseline: Array
+    final: Array
+    full: Array
+    best: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Some examples' score against their count of questions, for each rule and each resample.
+
+    The score is accuracy or, with `by_loss`, minus the log-loss.
+    """
+
+    outcomes: Outcomes
+    stops: dict[str, Stops]
+    bootstrap: Bootstrap
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def accuracies(self) -> Landmarks:
+        of = self.outcomes
+        guesses = [of.baseline_guesses, of.guesses[of.ends], of.full_guesses, of.best_guesses]
+        return Landmarks(*self.bootstrap.accuracy(np.transpose(guesses) == of.labels[:, None]).T)
+
+    @cached_property
+    def likelihoods(self) -> Landmarks:
+        of = self.outcomes
+        losses = [of.baseline_losses, of.losses[of.ends], of.full_losses, of.best_losses]
+        return Landmarks(*self.bootstrap.accuracy(-np.transpose(losses)).T)
+
+    def table(self, rule: str) -> pd.DataFrame:
+        """One rule's rows of `Report.curve`."""
+        stops, (counts, accuracy) = self.stops[rule], self.resampled(rule, "queries")
+        paper_counts, paper_accuracy = self.resampled(rule, "paper_queries")
+        columns = {
+            "rule": rule,
+            "threshold": stops.thresholds,
+            "queries": counts[0, :-1],
+            "accuracy": accuracy[0, :-1],
+            "relative_accuracy": accuracy[0, :-1]
+            / max(self.targets(Level("relative_accuracy", 1))[0], TIE),
+            "cost": self.outcomes.spent[self.outcomes.steps(stops.asked)].mean(axis=0),
+            "cut_off": stops.cut_off.mean(axis=0),
+            "paper_queries": paper_counts[0, :-1],
+            "paper_accuracy": paper_accuracy[0, :-1],
+        }
+        return pd.DataFrame(columns)
+
+    def resampled(self, rule: str, count: str, by_loss: bool = False) -> tuple[Array, Array]:
+        """Counts and scores, resamples × thresholds, and in a last column at the traces' end."""
+        if count not in COUNTS:
+            raise ValueError(f"There is no count {count!r}. Use one of {list(COUNTS)}.")
+        if rule not in self.stops:
+            raise ValueError(f"This report has no rule {rule!r}. Use one of {list(self.stops)}.")
+        of, stops = self.outcomes, self.stops[rule]
+        if count == "paper_queries" and np.array_equal(stops.paper, stops.asked):
+            count = "queries"
+        if (key := (rule, count, by_loss)) not in self._cache:
+            asked = stops.paper if count == "paper_queries" else stops.asked
+            asked = np.column_stack([asked, of.lengths])
+            steps = of.steps(asked)
+            scores = -of.losses[steps] if by_loss else of.guesses[steps] == of.labels[:, None]
+            counts = of.spent[steps] if count == "cost" else asked
+            self._cache[key] = self.bootstrap.mean(counts), self.bootstrap.accuracy(scores)
+        counts, scores = self._cache[key]
+        return counts, scores
+
+    def targets(self, level: Level, by_loss: bool = False) -> Array:
+        """The score to reach, in each resample."""
+        marks = self.likelihoods if by_loss else self.accuracies
+        if level.scale == "gain":
+            best = np.maximum(marks.best, marks.final) if by_loss else marks.best
+            return marks.baseline + level.share * (best - marks.baseline)
+        whole = np.maximum(marks.full, marks.final)
+        return level.share * (whole if level.scale == "relative_accuracy" else np.ones_like(whole))
+
+    def effort(self, rule: str, level: Level, count: str, by_loss: bool) -> float:
+        """What a rule needs for a level, or for as near as it gets, averaged over the resamples.
+
+        The average is steadier than any one crossing, so rules are chosen by it.
+        """
+        top = np.max([self.resampled(r, count, by_loss)[1].max(axis=1) for r in self.stops], axis=0)
+        counts, scores = self.resampled(rule, count, by_loss)
+        needed = crossing(counts, scores, np.minimum(self.targets(level, by_loss), top))
+        return float(np.log1p(np.minimum(needed, counts[:, -1])).mean())
+
+    def place(self, rule: str, level: Level, by_loss: bool) -> int:
+        """Which of a rule's thresholds is the first to reach a level, or comes nearest to it."""
+        scores = self.resampled(rule, "queries", by_loss)[1][0, :-1]
+        return int(np.argmax(scores >= min(self.targets(level, by_loss)[0], scores.max()) - TIE))
 
 
 def crossing(counts: Array, accuracy: Array, level: Array | float) -> Array:
@@ -132,3 +218,8 @@ def interval(values: Array) -> Estimate:
     """The value in row 0, and the middle 95% of the resampled ones, widened to hold it."""
     low, high = np.quantile(values[1:], [0.025, 0.975], method="inverted_cdf")
     return Estimate(float(values[0]), float(min(low, values[0])), float(max(high, values[0])))
+
+
+def share_ahead(first: Array, second: Array) -> float:
+    """The share of resamples in which the first score is the higher."""
+    return float(np.mean(first[1:] > second[1:] + TIE))

@@ -2,23 +2,31 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.pursuit.rules import Confidence
+from ipbook.pursuit import saving
+from ipbook.pursuit.estimator import InformationPursuit
+from ipbook.pursuit.rules import Rule
 from ipbook.report import storage
-from ipbook.report.curves import RULES
-from ipbook.report.estimates import Estimates
-from ipbook.report.outcomes import Outcomes, Questions
+from ipbook.report.curves import Estimate, Level
+from ipbook.report.findings import Judge
+from ipbook.report.folds import Fold, pooled
+from ipbook.report.outcomes import Outcomes, Questions, Stops
+
+PICTURES_KEPT = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Estimates):
+class Report:
     """How many questions a task took, under a learned model, on examples held out.
 
     It shows that so many questions suffice for that accuracy. It is no bound on the exact
@@ -32,23 +40,154 @@ class Report(Estimates):
         rules: The stopping rules, at their strictest thresholds.
         warnings: Reasons to doubt the result.
         seconds: Processor time for each stage. Equality ignores it.
+        baselines: For each `method` and `budget` of questions, the mean `queries`, `cost` and
+            `accuracy` on the same split. The `"tree"` is a decision tree, which pays once for each
+            query. The `"fixed list"` puts the same questions to all, found by forward selection,
+            and gives the answers to a forest. Both train on at most 20,000 examples, and on
+            fewer if those are wide: 3,800 of MNIST.
+        pursuit: The fitted pursuit that was measured, in the last fold if there were several. It is
+            None in a report from a file.
     """
 
     name: str | None
-    _questions: list[Questions]
+    setup: dict[str, Any]
+    classes: list[Any]
+    rules: tuple[Rule, ...]
     warnings: list[str]
-    _pictures: dict[int, Array]
     seconds: dict[str, float]
+    baselines: pd.DataFrame
+    _test: tuple[Outcomes, dict[str, Stops]]
+    _held_out: tuple[Outcomes, dict[str, Stops]] | None
+    _questions: list[Questions]
+    _pictures: dict[int, Array]
+    pursuit: InformationPursuit | None = None
+
+    @classmethod
+    def of(
+        cls,
+        folds: Sequence[Fold],
+        pursuit: InformationPursuit,
+        setup: dict[str, Any],
+        name: str | None,
+        notes: list[str],
+    ) -> "Report":
+        """Pool the folds, and give their warnings."""
+        traces = [trace for fold in folds for trace in fold.test.traces]
+        grids = [rule.sweep(traces, len(pursuit.classes_)) for rule in folds[0].test.traces.rules]
+        held = [fold.held_out for fold in folds if fold.held_out]
+        runs = pd.concat([fold.baselines for fold in folds]).groupby(["method", "budget"])
+        report = cls(
+            name,
+            setup,
+            pd.Series(pursuit.classes_, dtype=pursuit.classes_.dtype).tolist(),
+            pursuit.stopping_rules(),
+            list(dict.fromkeys(notes + [note for fold in folds for note in fold.notes])),
+            pd.DataFrame([fold.seconds for fold in folds]).sum().to_dict(),
+            runs.mean()[runs.size() == len(folds)].reset_index(),
+            pooled([fold.test for fold in folds], grids),
+            pooled(held, grids) if held else None,
+            [fold.questions for fold in folds],
+            {},
+            pursuit,
+        )
+        if report._questions[0].grid:
+            for example, row in report.hardest(PICTURES_KEPT).row.items():
+                fold = folds[report._outcomes.folds[example]]
+                place = np.searchsorted(fold.test.examples["rows"], row)
+                report._pictures[int(example)] = fold.atoms[place].copy()
+        report.warnings.extend(report._judge.doubts())
+        for note in report.warnings:
+            warnings.warn(note, stacklevel=4)
+        return report
+
+    @property
+    def best_accuracy(self) -> float:
+        """The accuracy of the best classifier tried, shown everything.
+
+        It is this model, or a forest, boosting or logistic regression on the unreduced inputs:
+        whichever did best on held-out training examples. `setup["best_model"]` says which.
+        """
+        return float(self._judge.test.accuracies.best[0])
+
+    @property
+    def full_accuracy(self) -> float:
+        """The accuracy of the same model when it is shown everything."""
+        return float(self._judge.test.accuracies.full[0])
+
+    @property
+    def final_accuracy(self) -> float:
+        """The accuracy at the end of the traces."""
+        return float(self._judge.test.accuracies.final[0])
+
+    @property
+    def baseline_accuracy(self) -> float:
+        """The accuracy of always guessing the class that was commonest in training."""
+        return float(self._judge.test.accuracies.baseline[0])
+
+    @property
+    def learned(self) -> bool:
+        """Whether some model beats guessing on log-loss by more than chance."""
+        return self._judge.learned
+
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """A row for each rule and threshold, starting from no questions.
+
+        `queries` and `cost` are means that count every question asked. `relative_accuracy` is
+        `accuracy` over the larger of the full and the final accuracy. `cut_off` is the share of
+        traces that ended before the rule fired. `paper_queries` and `paper_accuracy` go back to
+        before the look-ahead, as the paper does.
+        """
+        return pd.concat(map(self._judge.test.table, self._test[1]), ignore_index=True)
+
+    def complexity(
+        self,
+        relative_accuracy: float | None = None,
+        *,
+        gain: float | None = None,
+        accuracy: float | None = None,
+        rule: str | None = None,
+        count: str | None = None,
+    ) -> Estimate:
+        """The mean number of questions, or cost, at which pursuit reaches a level.
+
+        The 95% interval allows for another split and seed. If the level is never reached, the
+        value is infinite, and a warning says so. Give at most one of the three levels.
+
+        Args:
+            relative_accuracy: The level, as a share of the full accuracy.
+            gain: The share to win of the gain from guessing to `best_accuracy`. The default is
+                0.95. A curve that misses it only by sampling error counts where it comes nearest.
+                If no model is more accurate than guessing, the gain is in log-loss.
+            accuracy: The level as an absolute accuracy.
+            rule: Such as `"confidence"`, `"information"` or `"budget"`. The default is the one that
+                needed least on held-out training examples.
+            count: `"queries"`, `"cost"` or `"paper_queries"`, as in `curve`. The default is
+                queries, but cost for a gain if the questions have prices.
+        """
+        given = {"gain": gain, "relative_accuracy": relative_accuracy, "accuracy": accuracy}
+        finding = self._judge.find(Level.of(self._judge.usual, **given), rule, count)
+        for note in finding.notes:
+            warnings.warn(note, stacklevel=2)
+        return finding.estimate
+
+    def recommend(self, count: str | None = None, **level: float) -> pd.Series:
+        """The rule and threshold to use for a level, named as in `complexity`, as a row of `curve`.
+
+        Both are chosen on held-out training examples, so the row is a fair test of them.
+        """
+        finding = self._judge.find(Level.of(self._judge.usual, **level), None, count)
+        return self.curve[self.curve.rule == finding.rule].iloc[finding.place]
 
     @property
     def point(self) -> pd.Series:
         """The curve's row for confidence 0.99, or else the last row of the first rule."""
-        return self.curve[self.curve.rule == self._rule(None).name].iloc[self._place]
+        return self.curve[self.curve.rule == self._shown].iloc[self._place]
 
     @cached_property
     def per_example(self) -> pd.DataFrame:
         """Each test example's questions and prediction. `row` is its place in the data given."""
-        outcomes, stops = self._outcomes, self._stops(None)
+        outcomes, stops = self._outcomes, self._stops
         steps = outcomes.starts + stops.asked[:, self._place]
         columns = {
             "row": outcomes.rows,
@@ -122,50 +261,78 @@ class Report(Estimates):
             raise ValueError(f"No test example has the label {label!r}. See report.per_class.")
         return np.asarray(np.mean([self._seen(i) for i in chosen], axis=0)).reshape(grid)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw accuracy against mean questions for each rule, and return the axes."""
-        from ipbook.show.report import plot_curve
+    def plot(self, ax: Any = None, count: str | None = None) -> Any:
+        """Draw accuracy against mean questions, or cost, with the baselines. Return the axes."""
+        from ipbook.report import page
 
-        return plot_curve(self, ax)
+        return page.plot_report(self, ax, count)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the report to one compressed `.npz` file, which `load_report` reads."""
-        header, arrays = self._stored()
-        storage.write(path, {**header, "seconds": self.seconds}, arrays)
+        """Write the report to one compressed `.npz` file, which `load_report` reads.
+
+        A path that ends in `.html` gets a self-contained page instead, and one in `.pdf`, `.svg` or
+        `.png` gets the plot, without a title, as a figure for a paper.
+        """
+        from ipbook.report import page
+
+        if Path(path).suffix.lower() in page.SUFFIXES:
+            page.export(path, self.name, lambda: page.report_html(self, folded=False), self.plot)
+        else:
+            header, arrays = storage.contents(self)
+            saving.write(
+                path, "report", storage.VERSION, header | {"seconds": self.seconds}, arrays
+            )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Report):
             return NotImplemented
-        (header, ours), (other_header, theirs) = self._stored(), other._stored()
+        (header, ours), (other_header, theirs) = storage.contents(self), storage.contents(other)
         same = json.dumps(header) == json.dumps(other_header)
-        return same and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+        return same and all(np.array_equal(ours[k], theirs[k], equal_nan=True) for k in ours)
 
     def __repr__(self) -> str:
-        estimate, _ = self._complexity()
         return (
-            f"Report({self.name + ': ' if self.name else ''}questions for 99% relative accuracy: "
-            f"{estimate}; full accuracy {self.full_accuracy:.1%}; "
+            f"Report({self.name + ': ' if self.name else ''}{self._judge.find()}; "
+            f"best accuracy {self.best_accuracy:.1%}; full accuracy {self.full_accuracy:.1%}; "
             f"baseline {self.baseline_accuracy:.1%})"
         )
 
     def _repr_html_(self) -> str:
-        from ipbook.show.report_page import report_html
+        from ipbook.report import page
 
-        return report_html(self)
+        return page.report_html(self)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge.of(self._test, self._held_out, self.setup)
+
+    @property
+    def _outcomes(self) -> Outcomes:
+        return self._test[0]
+
+    @property
+    def _shown(self) -> str:
+        """The rule that `point` is on."""
+        return "confidence" if "confidence" in self._test[1] else self.rules[0].name
+
+    @property
+    def _stops(self) -> Stops:
+        return self._test[1][self._shown]
 
     @cached_property
     def _place(self) -> int:
         """Where `point` lies among its rule's thresholds."""
-        thresholds = self._stops(None).thresholds
-        confidence = isinstance(self._rule(None), Confidence)
-        return int((thresholds <= 0.99).sum() if confidence else len(thresholds)) - 1
+        thresholds = self._stops.thresholds
+        return (
+            int((thresholds <= 0.99).sum() if self._shown == "confidence" else len(thresholds)) - 1
+        )
 
     def _labels(self, numbers: Any) -> Array:
         return np.asarray(pd.Series(self.classes, dtype=object).infer_objects().iloc[numbers])
 
     def _asked(self, example: int) -> tuple[Questions, Array]:
         """An example's query set, and the queries asked of it up to `point`."""
-        length = self._stops(None).asked[example, self._place]
+        length = self._stops.asked[example, self._place]
         questions = self._questions[self._outcomes.folds[example]]
         return questions, self._outcomes.traces[example].queries[:length]
 
@@ -175,42 +342,7 @@ class Report(Estimates):
         seen[[atom for query in asked for atom in questions.reveals[query]]] = True
         return seen
 
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header = {
-            "name": self.name,
-            "setup": self.setup,
-            "classes": [storage.label_to_json(label) for label in self.classes],
-            "rules": [
-                [rule.name, {key: storage.label_to_json(v) for key, v in vars(rule).items()}]
-                for rule in self.rules
-            ],
-            "questions": [asdict(questions) for questions in self._questions],
-            "warnings": self.warnings,
-            "pictured": list(self._pictures),
-        }
-        pictures = np.array(list(self._pictures.values()))
-        return header, {**self._outcomes.arrays(), "pictures": pictures}
-
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Read a report written by `Report.save`."""
-    header, arrays = storage.read(path)
-    try:
-        return _restored(header, arrays)
-    except (KeyError, TypeError):
-        raise storage.not_a_report(path) from None
-
-
-def _restored(header: dict[str, Any], arrays: dict[str, Array]) -> Report:
-    pictures = dict(zip(header["pictured"], arrays.pop("pictures"), strict=True))
-    return Report(
-        header["setup"],
-        [storage.label_from_json(label) for label in header["classes"]],
-        tuple(RULES[name](**settings) for name, settings in header["rules"]),
-        Outcomes(**arrays),
-        header["name"],
-        [Questions(**questions) for questions in header["questions"]],
-        header["warnings"],
-        pictures,
-        header["seconds"],
-    )
+    return Report(**storage.read(path))

@@ -1,93 +1,113 @@
-"""A report's file: a compressed .npz of arrays, one of which holds a JSON header."""
+"""A report's file, and the migration of older ones."""
 
-import datetime as dt
-import json
 import os
-from decimal import Decimal
-from fractions import Fraction
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import Any
-from zipfile import BadZipFile
-from zlib import error as ZlibError
 
 import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.files import atomic_write
+from ipbook.pursuit import rules, saving
+from ipbook.report.outcomes import Outcomes, Questions, Stops
 
-FORMAT, VERSION = "ipbook report", 1
-
-# Kinds of label that their own text gives back.
-_FROM_TEXT: dict[str, Any] = {
-    "Timestamp": pd.Timestamp,
-    "Timedelta": pd.Timedelta,
-    "Period": pd.Period,
-    "datetime": dt.datetime.fromisoformat,
-    "date": dt.date.fromisoformat,
-    "time": dt.time.fromisoformat,
-    "Decimal": Decimal,
-    "Fraction": Fraction,
-    "complex": complex,
-}
-_FROM_PARTS: dict[str, Any] = {
-    "tuple": tuple,
-    "frozenset": frozenset,
-    "bytes": bytes,
-    "Interval": lambda parts: pd.Interval(*parts),
-}
+VERSION = 2
 
 
-def label_to_json(label: Any) -> Any:
-    """A label as a JSON value. A kind that only pickle could rebuild, an enum say, becomes text."""
-    if isinstance(label, np.generic):
-        label = pd.Series([label]).tolist()[0]
-    if isinstance(label, pd.Interval):
-        return ["Interval", [label_to_json(p) for p in (label.left, label.right, label.closed)]]
-    if isinstance(label, frozenset):
-        return ["frozenset", sorted(map(label_to_json, label), key=repr)]
-    if isinstance(label, tuple | bytes):
-        return ["tuple" if isinstance(label, tuple) else "bytes", list(map(label_to_json, label))]
-    if type(label).__name__ in _FROM_TEXT:
-        return [type(label).__name__, str(label)]
-    return label if label is None or isinstance(label, str | int | float) else str(label)
+@dataclass(frozen=True, repr=False)
+class RuleName:
+    """What a file keeps of a user's own rule, beside its curve."""
+
+    name: str
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
 
 
-def label_from_json(value: Any) -> Any:
-    if not isinstance(value, list):
-        return value
-    kind, content = value
-    if kind in _FROM_TEXT:
-        return _FROM_TEXT[kind](content)
-    return _FROM_PARTS[kind]([label_from_json(part) for part in content])
-
-
-def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
-    contents: dict[str, Any] = {"header": np.frombuffer(text.encode(), dtype=np.uint8), **arrays}
-    with atomic_write(Path(path).expanduser()) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **contents)
-
-
-def not_a_report(path: str | os.PathLike[str]) -> ValueError:
-    return ValueError(
-        f"{path} is damaged or is not a report. Give a file written by report.save(path)."
-    )
-
-
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-            header = json.loads(arrays.pop("header").tobytes())
-            kind, version = header["format"], header["version"]
-        except (BadZipFile, ZlibError, KeyError, ValueError):
-            raise not_a_report(path) from None
-    if kind != FORMAT:
-        raise not_a_report(path)
-    if version > VERSION:
-        raise ValueError(
-            f"{path} is a report of version {version}, and this ipbook reads up to {VERSION}. "
-            "Upgrade ipbook to open it."
-        )
+def contents(report: Any) -> tuple[dict[str, Any], dict[str, Array]]:
+    """A report's header and arrays, but for its timings."""
+    header = {
+        "name": report.name,
+        "setup": report.setup,
+        "classes": [_label(label) for label in report.classes],
+        "rules": [_rule(rule) for rule in report.rules],
+        "questions": [asdict(questions) for questions in report._questions],
+        "warnings": report.warnings,
+        "baselines": report.baselines.to_dict("list"),
+        "pictured": list(report._pictures),
+        "held_out": report._held_out is not None,
+    }
+    arrays = {"pictures": np.array(list(report._pictures.values()))}
+    for prefix, part in (("", report._test), ("held out ", report._held_out)):
+        if part is not None:
+            outcomes, stops = part
+            arrays |= {prefix + key: array for key, array in outcomes.arrays().items()}
+            for i, each in enumerate(stops.values()):
+                arrays |= {f"{prefix}{key} {i}": array for key, array in each._asdict().items()}
     return header, arrays
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of the report in a file."""
+    header, arrays = saving.read(path, "report", VERSION)
+    try:
+        if header["version"] == 1:
+            _upgrade(header, arrays)
+        kept = [
+            RuleName(*r) if len(r) == 2 else saving.from_json(r[0], {}) for r in header["rules"]
+        ]
+        return {
+            **{key: header[key] for key in ("name", "setup", "warnings", "seconds")},
+            "classes": [saving.from_json(label, {}) for label in header["classes"]],
+            "rules": tuple(kept),
+            "baselines": pd.DataFrame(header["baselines"]),
+            "_test": _part(arrays, "", kept),
+            "_held_out": _part(arrays, "held out ", kept) if header["held_out"] else None,
+            "_questions": [Questions(**questions) for questions in header["questions"]],
+            "_pictures": dict(zip(header["pictured"], arrays["pictures"], strict=True)),
+        }
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise saving.damaged(path, "report") from error
+
+
+def _part(arrays: dict[str, Array], prefix: str, kept: list[Any]) -> tuple[Outcomes, Any]:
+    stops = {
+        rule.name: Stops(*(arrays[f"{prefix}{key} {i}"] for key in Stops._fields))
+        for i, rule in enumerate(kept)
+    }
+    return Outcomes(**{key: arrays[prefix + key] for key in Outcomes.__annotations__}), stops
+
+
+def _upgrade(header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Version 1 had no references, log-losses or held-out rows. Its mark keeps its figures."""
+    kept = [getattr(rules, name.title())(**settings) for name, settings in header["rules"]]
+    header["setup"] |= {
+        "measured by version": 1,
+        "priced": bool(set(header["questions"][0]["costs"]) - {1}),
+        "best_model": "the model",
+    }
+    header["baselines"] = {key: [] for key in ("method", "budget", "queries", "cost", "accuracy")}
+    header |= {"held_out": False, "rules": [_rule(rule) for rule in kept]}
+    unknown = np.zeros(len(arrays["labels"]))
+    arrays |= dict.fromkeys(["baseline_losses", "full_losses", "best_losses"], unknown)
+    arrays |= {"best_guesses": arrays["full_guesses"], "losses": np.zeros(len(arrays["guesses"]))}
+    outcomes = _part(arrays, "", [])[0]
+    for i, rule in enumerate(kept):
+        stops = outcomes.stops(rule, len(header["classes"]))
+        arrays |= {f"{key} {i}": array for key, array in stops._asdict().items()}
+
+
+def _rule(rule: Any) -> list[Any]:
+    try:
+        return [saving.to_json(rule, {})]
+    except ValueError:
+        return [rule.name, repr(rule)]
+
+
+def _label(label: Any) -> Any:
+    """A kind of label that only pickle could rebuild, an enum say, becomes text."""
+    try:
+        return saving.to_json(label, {})
+    except ValueError:
+        return str(label)

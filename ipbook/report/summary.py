@@ -10,9 +10,11 @@ import pandas as pd
 
 from ipbook.arrays import Array
 from ipbook.pursuit.rules import Information
+from ipbook.report.curves import Level
 from ipbook.report.report import Report
 
 LEVELS = [percent / 100 for percent in (50, 60, 70, 75, *range(80, 100), 99.5, 100)]
+SCALES = {"relative": "relative_accuracy", "absolute": "accuracy", "gain": "gain"}
 _SHADES = "abcdefghijklmnop"
 
 
@@ -23,27 +25,38 @@ def summarise(report: Report) -> dict[str, Any]:
     `lengths` counts the examples that took 0, 1, 2… questions at the report's `point`.
     `no_lookahead` is the curve that the information rule gives on the same traces with T = 0.
     """
+    judge, headline = report._judge, report._judge.find()
     ways = {rule.name: (rule.name, "queries") for rule in report.rules}
-    if Information.name in ways:
-        ways["paper"] = (Information.name, "paper_queries")
+    if "information" in ways:
+        ways["paper"] = ("information", "paper_queries")
     rows = [
-        (way, scale, level, *report._complexity(relative, absolute, *ways[way])[0])
+        (way, scale, level, *judge.find(Level(name, level), *ways[way]).estimate)
         for way in ways
         for level in LEVELS
-        for scale, relative, absolute in [("relative", level, None), ("absolute", None, level)]
+        for scale, name in SCALES.items()
     ]
     complexity = pd.DataFrame(rows, columns=["rule", "scale", "level", "value", "low", "high"])
     per_class, examples = report.per_class.round(4).reset_index(), report.per_example
     lengths = np.bincount(examples.queries)
-    hasty = [Information(rule.threshold) for rule in report.rules if isinstance(rule, Information)]
-    hasty_curve = (replace(report, rules=tuple(hasty)).curve if hasty else report.curve[:0]).round(
-        5
-    )
+    hasty = report.curve[:0]
+    for rule in report.rules:
+        if isinstance(rule, Information):
+            stops = report._outcomes.stops(Information(rule.threshold), len(report.classes))
+            hasty = replace(judge.test, stops={rule.name: stops}).table(rule.name).round(5)
     return {
         "name": report.name,
         "setup": report.setup,
         "warnings": report.warnings,
         "seconds": {stage: round(seconds, 1) for stage, seconds in report.seconds.items()},
+        "headline": {
+            **headline.estimate._asdict(),
+            "count": headline.count,
+            "rule": headline.rule,
+            "notes": headline.notes,
+        },
+        "recommended": report.recommend().to_dict(),
+        "baselines": report.baselines.round(4),
+        "best_accuracy": report.best_accuracy,
         "full_accuracy": report.full_accuracy,
         "final_accuracy": report.final_accuracy,
         "baseline_accuracy": report.baseline_accuracy,
@@ -51,7 +64,7 @@ def summarise(report: Report) -> dict[str, Any]:
         "questions_asked": int(report._outcomes.lengths.sum()),
         "point": report.point.to_dict(),
         "curve": report.curve.round(dict.fromkeys(report.curve.columns[2:], 5)),
-        "no_lookahead": hasty_curve[["threshold", "queries", "accuracy"]],
+        "no_lookahead": hasty[["threshold", "queries", "accuracy"]],
         "complexity": complexity.round(3),
         "per_class": per_class.assign(label=per_class.label.map(str)),
         "lengths": lengths,

@@ -41,9 +41,9 @@ def test_compare_warns_when_the_queries_differ(corners, counting):
 
 
 def test_the_page_gives_the_count_under_every_rule(report):
-    # By budget, the last eighth of the accuracy comes with the third question: 2 + 0.115 / 0.125.
+    # By budget, the last eighth of the accuracy comes with the third question: 2 + 0.1 / 0.125.
     page = report._repr_html_()
-    assert "That is by the confidence rule." in page and "By the budget rule: 2.92 (" in page
+    assert "That is by the confidence rule." in page and "By the budget rule: 2.80 (" in page
 
 
 def test_compare_refuses_other_things(report):
@@ -59,7 +59,7 @@ def test_names_stay_text_in_pages_and_plots(awkward, counting):
         assert page.count("$") == page.count("<span>$</span>") > 0
     ax = comparison.plot(Figure().subplots())
     ax.figure.savefig(io.BytesIO())
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == AWKWARD
+    assert [text.get_text() for text in ax.get_legend().get_texts()][:4] == AWKWARD
 
 
 def test_a_person_is_asked_what_pursuit_would_ask(awkward, counting):

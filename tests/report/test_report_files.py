@@ -48,7 +48,7 @@ def test_a_version_1_file_opens():
 def test_damaged_and_newer_files_are_named(report, tmp_path, monkeypatch):
     path = tmp_path / "report.npz"
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", 2)
+        patch.setattr(storage, "VERSION", 99)
         report.save(path)
     with pytest.raises(ValueError, match="Upgrade"):
         ip.load_report(path)

@@ -47,8 +47,8 @@ def test_the_rule_that_needs_least_is_the_default(ladder, counting):
     assert "That is by the information rule." in report._repr_html_()
 
 
-def test_the_interval_matches_the_normal_approximation(report):
-    error = np.std([1, 1, 1, 1, 2, 2, 3, 3]) / np.sqrt(200)
+def test_the_interval_is_that_of_the_difference_from_another_run(report):
+    error = np.std([1, 1, 1, 1, 2, 2, 3, 3]) * np.sqrt(2 / 200)
     _, low, high = report.complexity(1.0)
     assert (low, high) == pytest.approx((1.75 - 1.96 * error, 1.75 + 1.96 * error), abs=0.02)
 

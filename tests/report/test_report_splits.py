@@ -11,14 +11,15 @@ from ipbook.data.splits import NEVER, deal
 
 
 def test_a_stratified_quarter_is_held_out(ladder, counting):
-    report = ip.measure(*ladder, model=counting)
+    report = ip.measure(*ladder, model=counting, cv=False)
     assert (report.setup["n_train"], report.setup["n_test"]) == (150, 50)
     assert report.per_class.examples.tolist() == pytest.approx([25, 12.5, 6.25, 6.25], abs=0.8)
     assert (ladder[1][report.per_example.row] == report.per_example.label).all()
 
 
-def test_cross_validation_tests_every_example_once(ladder, counting):
-    report = ip.measure(*ladder, model=counting, cv=5)
+def test_a_small_table_is_cross_validated_unasked(ladder, counting):
+    report = ip.measure(*ladder, model=counting)
+    assert report.setup["split"] == "4 folds"
     assert report.per_example.row.tolist() == list(range(200))
     assert report.per_example.label.tolist() == ladder[1].tolist()
     assert report.point.queries == 1.75
@@ -29,6 +30,7 @@ def test_groups_stop_a_model_from_recognising_the_subject(counting):
     subjects = pd.DataFrame(rng.choice(list("xyz"), (40, 5)), columns=list("abcde"))
     X = subjects.assign(subject=range(40)).loc[np.repeat(range(40), 5)]
     y = np.repeat(rng.permutation(40) % 2, 5)
+    X["visit"] = np.tile(list("vwxyz"), 40)  # or the rows would be known for copies
     settings = {"model": counting, "stop": ip.Budget(1), "cv": 4}
     assert ip.measure(X.drop(columns="subject"), y, **settings).full_accuracy > 0.85
     with pytest.warns(UserWarning, match="Nothing was learned"):
@@ -112,7 +114,7 @@ def test_a_column_of_groups_is_found_in_any_letter_case(ladder, counting):
 def test_a_class_that_the_held_out_quarter_misses_is_named(counting):
     y = np.array(["common"] * 41 + ["rare"] * 2)
     with pytest.warns(UserWarning) as caught:
-        report = ip.measure((y == "rare")[:, None], y, model=counting)
+        report = ip.measure((y == "rare")[:, None], y, model=counting, cv=False)
     assert "rare" not in report.per_class.index
     assert any("['rare']" in str(warning.message) for warning in caught)
 

@@ -1,0 +1,59 @@
+"""Making a model's confidence keep its word, on training examples that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ipbook.arrays import Array
+from ipbook.models.protocol import HeldOut, Sample
+from ipbook.pursuit.loop import Asker, tempered
+from ipbook.pursuit.rules import Confidence, first_reached
+from ipbook.pursuit.trace import Trace
+
+MOST, MOST_PICTURES = 1000, 500  # held-out examples to pursue
+LEVELS = np.array([0.7, 0.8, 0.9, 0.95, 0.98, 0.99])
+TEMPERATURES = 2 ** (np.arange(1, 49) / 8)
+
+
+class Validation(NamedTuple):
+    """Held-out rows of the sample, their traces, and their posteriors with everything shown."""
+
+    rows: Array
+    traces: list[Trace]
+    full: Array
+
+
+def calibrate(asker: Asker, sample: Sample, held: HeldOut) -> tuple[float, Validation]:
+    """The least temperature at which each confidence is right that often on the held-out rows.
+
+    It stays at 1 unless some level falls short by over half a standard error.
+    """
+    most = MOST_PICTURES if sample.layout.grid else MOST
+    rows = np.sort(np.random.default_rng(asker.seed).permutation(held.rows)[:most])
+    atoms, labels = sample.atoms[rows], sample.labels[rows]
+    weights = (sample.prior * len(sample.labels) / np.bincount(sample.labels))[labels]
+    asker = replace(asker, model=held.model, rules=(*asker.rules, Confidence(LEVELS[-1])))
+    traces, temperature = asker.pursue(atoms), 1.0
+    for _ in range(3):
+        if _keeps_its_word(traces, labels, weights, slack=0.5):
+            break
+        for factor in TEMPERATURES:
+            if _keeps_its_word(_softened(traces, factor), labels, weights, slack=0):
+                break
+        # Softer posteriors reach each level later, so the traces must go further.
+        temperature *= float(factor)
+        traces = replace(asker, temperature=temperature).pursue(atoms)
+    full = tempered(held.model.full_posterior(atoms), temperature)
+    return temperature, Validation(rows, traces, full)
+
+
+def _keeps_its_word(traces: Sequence[Trace], labels: Array, weights: Array, slack: float) -> bool:
+    reached, wrong = first_reached(traces, labels, LEVELS)
+    error = np.sqrt(weights**2 @ reached * LEVELS * (1 - LEVELS))
+    return bool((weights @ wrong <= weights @ reached * (1 - LEVELS) + slack * error + 1e-9).all())
+
+
+def _softened(traces: Sequence[Trace], temperature: float) -> list[Trace]:
+    return [replace(trace, posteriors=tempered(trace.posteriors, temperature)) for trace in traces]

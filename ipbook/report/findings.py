@@ -1,0 +1,174 @@
+"""Reading a number of questions off the test curves, with every choice made on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipbook.arrays import Array
+from ipbook.report.curves import Bootstrap, Curves, Estimate, Level, crossing, interval, share_ahead
+
+NOTHING_LEARNED = (
+    "Nothing was learned: shown everything, no model beats guessing on log-loss by more than "
+    "chance. So the complexity is 0. If the labels do depend on the inputs, give more examples."
+)
+BY_LOSS = (
+    "No model is clearly more accurate than always guessing the commonest class, but the answers "
+    "do change the odds. So the gain is measured in log-loss. For an accuracy that weighs the "
+    'classes equally, measure with metric="balanced_accuracy".'
+)
+
+
+class Finding(NamedTuple):
+    """A count at one level, in the test set and each resample, and what must be said with it.
+
+    `place` is that of the threshold to use, among the rule's.
+    """
+
+    values: Array
+    level: Level
+    rule: str
+    count: str
+    place: int
+    notes: list[str]
+
+    @property
+    def estimate(self) -> Estimate:
+        return interval(self.values)
+
+    def __str__(self) -> str:
+        return (
+            f"{'cost' if self.count == 'cost' else 'questions'} for {self.level}: {self.estimate}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """A report's curves. One `released` with the first file format keeps that release's method."""
+
+    test: Curves
+    held_out: Curves | None
+    setup: dict[str, Any]
+    released: bool
+
+    @classmethod
+    def of(cls, test: Any, held_out: Any, setup: dict[str, Any]) -> "Judge":
+        """From the outcomes and stops of the test examples, and of any held-out ones."""
+        released = setup.get("measured by version") == 1
+
+        def curves(part: Any, **options: Any) -> Curves:
+            of, balanced = part[0], setup["metric"] == "balanced_accuracy"
+            bootstrap = Bootstrap(of.labels, of.groups, balanced, setup["seed"], **options)
+            return Curves(of, part[1], bootstrap)
+
+        tested = curves(test, folds=None if released else test[0].folds)
+        return cls(tested, held_out and curves(held_out, resamples=200), setup, released)
+
+    @property
+    def usual(self) -> Level:
+        """The level of the headline."""
+        return Level("relative_accuracy", 0.99) if self.released else Level("gain", 0.95)
+
+    @cached_property
+    def learned(self) -> bool:
+        if self.released:
+            return share_ahead(self.test.accuracies.full, self.test.accuracies.baseline) >= 0.99
+        guessing, *models = self.test.likelihoods
+        return any(share_ahead(model, guessing) >= 0.975 for model in models)
+
+    def by_loss(self, level: Level) -> bool:
+        """Whether the level is a gain that accuracy is too blunt to show."""
+        marks = self.test.accuracies
+        blunt = share_ahead(marks.best, marks.baseline) < 0.9
+        return level.scale == "gain" and blunt and not self.released
+
+    def count_for(self, level: Level, count: str | None) -> str:
+        return count or ("cost" if self.setup["priced"] and level.scale == "gain" else "queries")
+
+    def find(
+        self,
+        level: Level | None = None,
+        rule: str | None = None,
+        count: str | None = None,
+        chosen: str | None = None,
+    ) -> Finding:
+        """The count for a level, by a named `rule`, or else by one `chosen` on held-out rows.
+
+        A chosen rule may go on past its last threshold, to the end of the traces.
+        """
+        level = level or self.usual
+        count, by_loss = self.count_for(level, count), self.by_loss(level)
+        name = rule or chosen or choose_rule([self], level, count)
+        counts, scores = self.test.resampled(name, count, by_loss)
+        if rule or self.released:
+            counts, scores = counts[:, :-1], scores[:, :-1]
+        targets, top = self.test.targets(level, by_loss), scores.max(axis=1)
+        values, notes = crossing(counts, scores, targets), [BY_LOSS] * by_loss
+        if self.released and not (rule or chosen):
+            values = np.min([self.find(level, each, count).values for each in self.test.stops], 0)
+        if level.scale == "gain":
+            nearest = crossing(counts, scores, np.minimum(targets, top))
+            if np.isfinite(values[0]) or (np.isfinite(values).mean() >= 0.05 and nearest[0] > 0):
+                near = "Pursuit ends under that level, but within sampling error of it. "
+                notes += [near + "The figure is where it comes nearest."] * int(np.isinf(values[0]))
+                values = nearest
+        place = (self.held_out or self.test).place(name, level, by_loss)
+        if not self.learned and (level.scale != "accuracy" or np.isfinite(values[0])):
+            return Finding(np.zeros_like(values), level, name, count, 0, [NOTHING_LEARNED])
+        notes += self._shortfall(level, by_loss, targets[0], top[0]) * int(np.isinf(values[0]))
+        notes += self._limit(name, level, by_loss) + self._unbalanced(values[0], targets[0])
+        return Finding(values, level, name, count, place, notes)
+
+    def doubts(self) -> list[str]:
+        """What is wrong with the whole measurement, at any level."""
+        marks, notes = self.test.accuracies, [NOTHING_LEARNED] * (not self.learned)
+        if marks.best[0] > marks.full[0] + 0.03 and share_ahead(marks.best, marks.full) >= 0.975:
+            notes.append(
+                f"Shown everything, this model scores only {marks.full[0]:.1%}, where "
+                f"{self.setup['best_model']} on the unreduced data scores {marks.best[0]:.1%}. So "
+                "relative accuracy makes the task look easier than it is. Keep more detail in the "
+                "queries, or use a better model."
+            )
+        return notes
+
+    def _shortfall(self, level: Level, by_loss: bool, target: float, top: float) -> list[str]:
+        marks = self.test.likelihoods if by_loss else self.test.accuracies
+        if level.scale == "gain":
+            won = level.share * (top - marks.baseline[0]) / (target - marks.baseline[0])
+            facts = f"pursuit wins only {np.floor(100 * won):.0f}% of it"
+        else:
+            facts = f"that is {target:.2%}, and pursuit rises to {top:.2%}"
+        return [
+            f"The level of {level} is never reached: {facts}. With everything shown, the best "
+            f"accuracy is {self.test.accuracies.best[0]:.2%}. Ask for less, or measure again with "
+            "a better model, finer queries, a stricter stop= or a larger max_queries=."
+        ]
+
+    def _limit(self, rule: str, level: Level, by_loss: bool) -> list[str]:
+        """A note if the limit on questions ended many traces before the level was reached."""
+        share = self.test.stops[rule].cut_off[:, self.test.place(rule, level, by_loss)].mean()
+        note = (
+            f"The limit of {self.setup['max_queries']} questions cut off {share:.0%} of the traces "
+            "at this level, so the figure depends on it. Raise max_queries= to see by how much."
+        )
+        return [note] if share >= 0.05 else []
+
+    def _unbalanced(self, value: float, target: float) -> list[str]:
+        guessing, even = self.test.accuracies.baseline[0], 1 / self.setup["n_classes"]
+        note = (
+            f"The classes are unbalanced: always guessing the commonest scores {guessing:.1%} with "
+            'no questions. Measure with metric="balanced_accuracy" to weigh them equally.'
+        )
+        return [note] if value == 0 and guessing > 1.2 * even and target > even else []
+
+
+def choose_rule(judges: Sequence[Judge], level: Level, count: str) -> str:
+    """Of the rules that all have, the one that needs least on held-out rows; or else the first."""
+    names = [name for name in judges[0].test.stops if all(name in j.test.stops for j in judges)]
+    if not names:
+        raise ValueError("These reports share no stopping rule. Measure them with the same stop=.")
+    grounds = [(j.test if j.released else j.held_out, j.by_loss(level)) for j in judges]
+    efforts = [sum(c.effort(n, level, count, loss) for c, loss in grounds if c) for n in names]
+    return names[int(np.argmin(np.round(efforts, 9)))]
