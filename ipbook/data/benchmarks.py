@@ -1,25 +1,24 @@
-"""The standard image benchmarks."""
+"""The standard image benchmarks, from the folder in `IPBOOK_DATA` or downloaded once."""
 
 import gzip
-from dataclasses import dataclass
+import os
+import socket
+import tarfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from http.client import HTTPException
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.data.download import fetch
-from ipbook.data.mirrors import MIRRORS, SHA256
+from ipbook.files import atomic_write
 
-BENCHMARKS = (
-    "mnist-sample",
-    "mnist",
-    "kmnist",
-    "fashion-mnist",
-    "caltech-silhouettes",
-    "cifar10",
-)
+BENCHMARKS = ("mnist-sample", "mnist", "kmnist", "fashion-mnist", "caltech-silhouettes", "cifar10")
 
 DIGITS = tuple("0123456789")
 HIRAGANA = ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo")
@@ -27,6 +26,18 @@ CLOTHES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
     "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",
 )  # fmt: skip
+OBJECTS = (
+    "airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck",
+)  # fmt: skip
+
+# Files that torchvision does not list. It has CIFAR only as pickles.
+CIFAR_HOME = "https://www.cs.toronto.edu/~kriz/"
+CIFAR_MD5 = {10: "c32a1d4ab5d03f1284b67883e8d87530", 100: "03b5dce01913d631647c71ecec9e9cb8"}
+SILHOUETTES_HOME = "https://people.cs.umass.edu/~marlin/data/"
+SILHOUETTES_MD5 = "4483e9c14b188fd09937f9ea6f9ea777"
+
+TIMEOUT = 30
+PAUSES = (0, 1, 4)  # seconds before each try of a download
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,26 +89,13 @@ def load_dataset(name: str, *, binary: bool = True) -> Dataset:
         case "caltech-silhouettes":
             data = _silhouettes()
         case "cifar10":
-            from ipbook.data.cifar import load_cifar10
-
             return load_cifar10()
         case _:
             raise ValueError(f"There is no data set {name!r}. Choose from {', '.join(BENCHMARKS)}.")
     if not binary:
         return data
     cut = 255 * (0.1 if name == "fashion-mnist" else 0.5)
-    return Dataset(
-        data.x_train > cut,
-        data.y_train,
-        data.x_test > cut,
-        data.y_test,
-        data.class_names,
-    )
-
-
-def _file(name: str) -> Path:
-    folder, *_, file = name.split("/")
-    return fetch(name, [mirror + file for mirror in MIRRORS[folder]], f"sha256:{SHA256[name]}")
+    return replace(data, x_train=data.x_train > cut, x_test=data.x_test > cut)
 
 
 def _mnist_sample() -> Dataset:
@@ -110,9 +108,15 @@ def _mnist_sample() -> Dataset:
 
 
 def _idx_dataset(folder: str, class_names: tuple[str, ...]) -> Dataset:
-    def read(file: str, header: int) -> Array:
-        content = gzip.decompress(_file(f"{folder}/raw/{file}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=header).copy()
+    """Read the packed files, which torchvision's own classes would have to unpack in place."""
+    from torchvision import datasets  # slow to import
+
+    source = getattr(datasets, folder)
+
+    def read(stem: str, header: int) -> Array:
+        file = f"{stem}-ubyte.gz"
+        path = fetch(f"{folder}/raw/{file}", source.mirrors, dict(source.resources)[file])
+        return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header).copy()
 
     def split(part: str) -> tuple[Array, Array]:
         images, labels = read(f"{part}-images-idx3", 16), read(f"{part}-labels-idx1", 8)
@@ -124,8 +128,8 @@ def _idx_dataset(folder: str, class_names: tuple[str, ...]) -> Dataset:
 def _silhouettes() -> Dataset:
     from scipy.io import loadmat
 
-    path = _file("Caltech101Silhouettes/caltech101_silhouettes_28_split1.mat")
-    content = loadmat(path, squeeze_me=True)
+    name = "Caltech101Silhouettes/caltech101_silhouettes_28_split1.mat"
+    content = loadmat(fetch(name, [SILHOUETTES_HOME], SILHOUETTES_MD5), squeeze_me=True)
 
     def split(part: str) -> tuple[Array, Array]:
         # The file is column-major, has 0 for the object, and numbers its classes from 1.
@@ -134,3 +138,111 @@ def _silhouettes() -> Dataset:
         return np.ascontiguousarray(shapes * np.uint8(255)), labels
 
     return Dataset(*split("train"), *split("test"), tuple(map(str, content["classnames"])))
+
+
+def load_cifar10(at_least: int = 50_000) -> Dataset:
+    """Load CIFAR-10 (Krizhevsky, 2009) in its published order, as n × 32 × 32 × 3 bytes.
+
+    The offline copy in `IPBOOK_DATA` holds the first 4,000 training images of each class, in two
+    files; the download holds all 5,000. The second file is slow to read, and is skipped if the
+    first gives `at_least` training images.
+    """
+    first, second = _offline("CIFAR10/cifar10.npz"), _offline("CIFAR10/cifar10_train_extra.npz")
+    if first is None:
+        batches = [f"data_batch_{i}.bin" for i in range(1, 6)]
+        parts = _cifar_files(10, [*batches, "test_batch.bin"])
+        train = _decode(b"".join(parts[name] for name in batches), labels=1)
+        return Dataset(*train, *_decode(parts["test_batch.bin"], labels=1), OBJECTS)
+    names = ["x_train", "y_train", "index_train"]
+    x, y, index, x_test, y_test = _read_arrays(first, [*names, "x_test", "y_test"])
+    if second is not None and len(x) < at_least:
+        x, y, index = map(np.concatenate, zip((x, y, index), _read_arrays(second, names)))
+    order = np.argsort(index)
+    return Dataset(x[order], y[order].astype(np.int64), x_test, y_test.astype(np.int64), OBJECTS)
+
+
+def load_cifar100_images() -> Array:
+    """Load CIFAR-100's test images: the offline sample of 1,000, or else all 10,000."""
+    if sample := _offline("CIFAR100/cifar100_test_1000.npz"):
+        return _read_arrays(sample, ["x_test"])[0]
+    parts = _cifar_files(100, ["test.bin"])
+    return _decode(parts["test.bin"], labels=2)[0]
+
+
+def _read_arrays(path: Path, names: list[str]) -> list[Array]:
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return [arrays[name] for name in names]
+    except Exception as error:  # Each kind of compression has errors of its own.
+        raise ValueError(
+            f"{path} is damaged ({error}). Replace it, or unset IPBOOK_DATA to download the data."
+        ) from error
+
+
+def _cifar_files(classes: int, members: list[str]) -> dict[str, bytes]:
+    name = f"CIFAR{classes}/cifar-{classes}-binary.tar.gz"
+    with tarfile.open(fetch(name, [CIFAR_HOME], CIFAR_MD5[classes])) as archive:
+        return {
+            Path(member.name).name: file.read()
+            for member in archive
+            if Path(member.name).name in members and (file := archive.extractfile(member))
+        }
+
+
+def _decode(content: bytes, labels: int) -> tuple[Array, Array]:
+    """Split rows of `labels` bytes followed by a red, a green and a blue plane."""
+    rows = np.frombuffer(content, np.uint8).reshape(-1, labels + 3 * 32 * 32)
+    images = rows[:, labels:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(images), rows[:, labels - 1].astype(np.int64)
+
+
+def _offline(name: str) -> Path | None:
+    """The file in the folder named by `IPBOOK_DATA`, if it is there. That folder is only read."""
+    folder = os.environ.get("IPBOOK_DATA")
+    path = Path(folder or "").expanduser() / name
+    return path if folder and path.is_file() else None
+
+
+def fetch(name: str, mirrors: Sequence[str], md5: str) -> Path:
+    """The verified file `name`: from `IPBOOK_DATA`, else the cache, else the first good mirror."""
+    from torchvision.datasets.utils import check_integrity  # slow to import
+
+    urls = [mirror + Path(name).name for mirror in mirrors]
+    if path := _offline(name):
+        if not check_integrity(path, md5):
+            raise ValueError(
+                f"{path} is damaged: its checksum is wrong. Replace it with {urls[0]}."
+            )
+        return path
+    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ipbook" / name
+    if check_integrity(path, md5):
+        return path
+    failures: dict[str, object] = {}
+    for pause, url in product(PAUSES, urls):
+        if getattr(failures.get(url), "code", None) in (403, 404):
+            continue
+        time.sleep(pause)
+        try:
+            return _download(url, path, md5)
+        except (OSError, HTTPException) as error:
+            failures[url] = error
+        except RuntimeError:  # torchvision does not tell these two apart
+            failures[url] = "the connection was cut, or the file there is another"
+    causes = "; ".join(f"{url}: {cause}" for url, cause in failures.items())
+    raise OSError(
+        f"Could not download {name} ({causes}). Get the file another way and put it at {path}, "
+        f"or set IPBOOK_DATA to a folder that holds {name}."
+    )
+
+
+def _download(url: str, path: Path, md5: str) -> Path:
+    from torchvision.datasets.utils import download_url
+
+    usual = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT)  # torchvision sets none, and would wait for ever
+    try:
+        with atomic_write(path) as partial:
+            download_url(url, partial.parent, partial.name, md5)
+    finally:
+        socket.setdefaulttimeout(usual)
+    return path

@@ -53,7 +53,8 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(list(X))
     else:
         X = X.toarray() if sparse.issparse(X) else X
-        rows = np.array(X, dtype=object) if isinstance(X, list | tuple) else as_array(X)
+        listed = isinstance(X, list | tuple) and np.array(X[0], dtype=object).ndim < 2
+        rows = np.array(X, dtype=object) if listed else as_array(X)
         if rows.ndim != 2 and not (rows.ndim == 1 and rows.dtype.names):
             raise ValueError(
                 f"A table needs rows of equal length, but the inputs have shape {rows.shape}. Pass "

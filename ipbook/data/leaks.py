@@ -1,7 +1,7 @@
 """Finding what would give the label away: identifiers, and copies of an example."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import pdtrc
 
 from ipbook.arrays import Array, as_array
 from ipbook.data.cells import ColumnType, as_frame, as_numbers, is_prose, match_columns
@@ -63,11 +64,11 @@ def is_identifier(column: pd.Series, labels: Array | None = None) -> bool:
     """
     present = column.notna().to_numpy()
     column = column[present]
-    places, values = pd.factorize(column)
-    if len(values) < MANY or column.dtype.kind in "Mm":
-        return False
     numeric = column.dtype.kind in "iuf"
-    if numeric and not (np.isfinite(values) & (values % 1 == 0)).all():
+    if column.dtype.kind in "Mmb" or (numeric and not (column % 1 == 0).all()):
+        return False
+    places, values = pd.factorize(column)
+    if len(values) < MANY:
         return False
     heading = re.sub(r"(?<=[a-z])(?=[A-Z#])|[\s_.:-]+", " ", str(column.name)).lower().strip()
     each = len(places) / len(values)
@@ -121,37 +122,48 @@ def find_copies(parts: list[Any], labels: Array) -> tuple[Array, Array]:
         return equal, alone  # no repeats, or a few rows that are the whole task
     if answers is None:
         return equal, equal
-    # A whole table that was stacked on itself shows in counts with a common factor.
+    expected, neighbours = _by_chance(_without_redundancy(answers, len(counts)), equal, labels)
+    # A table that was stacked on itself has counts with a common factor. So has a small design
+    # that lists every possible row several times, which is honest.
     cells = pd.Series(equal).groupby(cell := _combine(equal, labels))
-    times = np.gcd.reduce(cells.size()) if len(counts) > 64 else 1
+    times = int(np.quantile(cells.size(), 0.1))
+    design = len(counts) <= 64 and 2 * expected.sum() > len(equal)
+    if design or (cells.size() % times > 0).mean() > 0.1:
+        times = 1
     stacked = _combine(cell, cells.cumcount().to_numpy() // times)
-    copied = _beyond_chance(counts, _expected_counts(answers, equal, labels))
+    copied = _beyond_chance(counts, expected, neighbours)
     return equal, pd.factorize(np.where(copied[equal], -1 - equal, stacked))[0]
 
 
 def _compare(parts: list[Any], labels: Array) -> tuple[Array, list[Array] | None]:
     """Number the distinct examples. If they are rows of a table, number each column's values."""
     try:
-        table = as_frame(_flattened(parts[0]))
-        others = [match_columns(_flattened(part), list(table)) for part in parts[1:]]
-        columns = [_typed([t[name] for t in (table, *others)]) for name in table]
+        table = as_frame(_as_rows(parts[0]))
+        tables = [table, *(match_columns(_as_rows(part), list(table)) for part in parts[1:])]
     except ValueError:
-        keys = [_key(example) for part in parts for example in _examples(part)]
-        return pd.factorize(pd.Series(keys, dtype=object))[0], None
-    prose = [is_prose(column) for column in columns]
-    first = slice(len(table))
-    kept = [c for c, p in zip(columns, prose) if p or not is_identifier(c[first], labels[first])]
-    answers = [_small(pd.factorize(c, use_na_sentinel=False)[0]) for c in kept or columns]
-    equal = np.zeros(len(labels), dtype=np.int64)
-    for column in answers:
-        equal = _combine(equal, column)
-    return equal, None if any(prose) else answers
+        return pd.factorize(pd.Series(_keys(parts), dtype=object))[0], None
+    equal, answers, prose = np.zeros(len(labels), dtype=np.int64), [], False
+    for name in table:
+        column = _typed([part[name] for part in tables])
+        if is_prose(column):
+            prose = True
+        elif table.shape[1] > 1 and is_identifier(column[: len(table)], labels[: len(table)]):
+            continue
+        answers.append(_small(pd.factorize(column, use_na_sentinel=False)[0]))
+        equal = _combine(equal, answers[-1])
+        if equal.max() + 1 == len(equal):
+            break
+    return equal, None if prose else answers
 
 
-def _flattened(X: Any) -> Any:
-    """Tiny pictures can recur by chance, so they are compared as rows are."""
-    shape = getattr(X, "shape", ())
-    return as_array(X).reshape(len(X), -1) if len(shape) > 2 and np.prod(shape[1:]) <= 64 else X
+def _as_rows(X: Any) -> Any:
+    """Single numbers and tiny pictures can recur by chance, so they are compared as rows are."""
+    if hasattr(X, "columns") or sparse.issparse(X):
+        return X
+    first = as_array(next(iter(X)))
+    if first.ndim != 1 and first.size <= 64 and first.dtype.kind in "biuf":
+        return as_array(X).reshape(len(X), -1)
+    return X
 
 
 def _typed(parts: list[pd.Series]) -> pd.Series:
@@ -161,21 +173,25 @@ def _typed(parts: list[pd.Series]) -> pd.Series:
     return column.map(_key) if column.dtype == object else column
 
 
-def _examples(X: Any) -> Any:
-    if sparse.issparse(X):
-        rows = sparse.lil_array(X)
-        return zip(map(tuple, rows.rows), map(tuple, rows.data))
-    return as_array(X) if hasattr(X, "shape") else X
+def _keys(parts: list[Any]) -> list[Any]:
+    """For each example, something that equal ones share and that can be hashed."""
+    if all(map(sparse.issparse, parts)):
+        rows = sparse.vstack(parts).tolil()
+        return list(zip(map(tuple, rows.rows), map(tuple, rows.data)))
+    return [_key(x) for X in parts for x in (as_array(X) if hasattr(X, "shape") else X)]
 
 
 def _key(example: Any) -> Any:
-    """Something that equal examples share, and that can be hashed."""
-    if np.isscalar(example) or example is None:
+    if np.isscalar(example):
         return example
     with suppress(ValueError, TypeError):
-        if (values := as_array(example)).dtype.kind in "biuf":
-            return values.shape, blake2b(values.astype(np.float64).tobytes()).digest()
-    return repr(example)
+        values = as_array(example)
+        if values.dtype.kind in "biuf":  # equal pictures are equal in any type
+            bytewise = values.itemsize == 1 or (values % 256 // 1 == values).all()
+            return blake2b(values.astype(np.uint8 if bytewise else np.float32).tobytes()).digest()
+    if isinstance(example, list | tuple | dict):
+        return repr(example)
+    return example if isinstance(example, Hashable) else object()
 
 
 def _small(numbers: Array) -> Array:
@@ -187,20 +203,32 @@ def _combine(first: Array, second: Array) -> Array:
     return np.asarray(pd.factorize(first.astype(np.int64) * (int(second.max()) + 1) + second)[0])
 
 
-def _expected_counts(answers: list[Array], equal: Array, labels: Array) -> Array:
-    """How often chance would give each distinct row, judged as if that row occurred only once.
-
-    This is the largest of three estimates: from independent columns, from columns independent
-    within the row's class, and from how common the rows are that differ from it in one column.
-    """
-    _, firsts, counts = np.unique(equal, return_index=True, return_counts=True)
+def _without_redundancy(answers: list[Array], n_distinct: int) -> list[Array]:
+    """Columns that tell the same rows apart, and come nearer to being independent."""
     columns = answers[:1]
     for column in answers[1:]:  # neighbours that say one thing, as one-hot columns do, become one
         both = _combine(columns[-1], column)
-        if both.max() <= min(int(columns[-1].max()) + int(column.max()), len(counts) / 2):
+        if both.max() <= min(int(columns[-1].max()) + int(column.max()), n_distinct / 2):
             columns[-1] = _small(both)
         else:
             columns.append(column)
+    # If the rows fill the space of a few columns, the rest are worked out from those.
+    key, seen, space = [], np.zeros_like(columns[0]), 1
+    for column in sorted(columns, key=np.max):
+        if (more := _combine(seen, column)).max() > seen.max():
+            key, seen, space = [*key, column], more, space * (int(column.max()) + 1)
+        if space > 4 * n_distinct or column.max() > n_distinct / 2:
+            return columns
+    return key
+
+
+def _by_chance(columns: list[Array], equal: Array, labels: Array) -> tuple[Array, Array]:
+    """For each distinct row, the count that chance gives it, and that of the rows one change away.
+
+    The first is the largest of three estimates, each made as if the row occurred only once: from
+    independent columns, from columns independent within its class, and from those neighbours.
+    """
+    _, firsts, counts = np.unique(equal, return_index=True, return_counts=True)
 
     def share(kinds: Array, own: Array) -> Array:
         return np.asarray(np.bincount(kinds)[kinds[firsts]] - own + 1)
@@ -218,17 +246,21 @@ def _expected_counts(answers: list[Array], equal: Array, labels: Array) -> Array
         rest = pd.factorize(hashes - column[firsts] * weight)[0]
         neighbours += np.bincount(rest, counts)[rest] - counts
         odds += (1 - chance) / chance
-    return np.asarray(np.maximum.reduce([overall, within, neighbours / odds]))
+    return np.maximum.reduce([overall, within, neighbours / odds]), neighbours
 
 
-def _beyond_chance(counts: Array, expected: Array) -> Array:
-    """Which rows are copied: the unlikeliest ones, as long as they recur far too often.
+def _beyond_chance(counts: Array, expected: Array, neighbours: Array) -> Array:
+    """Which rows are copied: the unlikeliest, for as long as three times too many of them recur.
 
-    This is the Benjamini-Hochberg procedure, at a false discovery rate of a third.
+    A row also counts if it recurs far more than chance or its neighbours, as an oversampled one.
+    If most repeats are copies, all are taken to be.
     """
-    expected = np.clip(expected / np.quantile(counts, 0.1), 1e-9, 50)  # copies inflate estimates
+    expected = np.clip(expected, 1e-9, 50)
     order = np.argsort(expected, kind="stable")
     by_chance = np.cumsum(1 - expected[order] / np.expm1(expected[order]))
     repeated = np.cumsum(counts[order] > 1)
     excess = np.flatnonzero(repeated > 3 * by_chance + 4 * np.sqrt(by_chance))
-    return np.asarray((counts > 1) & (expected <= expected[order[excess]].max(initial=0)))
+    unlikely = expected <= expected[order[excess]].max(initial=0)
+    unlikely |= (neighbours < counts / 2) & (pdtrc(counts - 2, 3 * expected) < 0.01 / len(counts))
+    repeats = counts > 1
+    return np.asarray(repeats if unlikely[repeats].mean() > 0.5 else repeats & unlikely)

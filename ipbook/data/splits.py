@@ -113,7 +113,7 @@ def split(
             f"Too few examples or groups to test {len(untested)} of the classes, such as "
             f"{untested[:3]}. They were kept for training only.{hint}"
         )
-    if not len(names) and n_groups < len(labels):
+    if not len(names) and n_groups <= 0.99 * len(labels):
         notes.append(
             f"{len(labels) - n_groups:,} of the {len(labels):,} examples are copies of others. "
             "Each was kept on the same side of every split as its original."

@@ -157,14 +157,21 @@ def _read_text(path: Path, encoding: str | None) -> str:
             f"{path.name} is over the limit of {MAX_TEXT_BYTES // 10**6} MB for a text table. "
             "Keep a sample of the rows, or save it as Parquet."
         )
-    likely = [encoding] if encoding else ENCODINGS
-    text = charset_normalizer.from_bytes(content, cp_isolation=likely, threshold=np.inf).best()
-    if text is None or "\0" in str(text):
+    text = None
+    if encoding:
+        with suppress(UnicodeError, LookupError):
+            text = content.decode(encoding).removeprefix("\ufeff")
+    elif readings := charset_normalizer.from_bytes(
+        content, threshold=np.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ):
+        # Its own ranking would take a short UTF-8 text with a few symbols for Windows-1252.
+        text = str(min(readings, key=lambda one: "utf_8" not in one.could_be_from_charset))
+    if text is None or "\0" in text:
         raise ValueError(
-            f"{path.name} cannot be read as text in {' or '.join(likely)}. Save it as CSV UTF-8, "
-            "or name its encoding, as in encoding='shift_jis'."
+            f"{path.name} cannot be read as text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Save it as CSV UTF-8, or name its encoding, as in encoding='shift_jis'."
         )
-    return StringIO(str(text), newline=None).read()
+    return StringIO(text, newline=None).read()
 
 
 def _open_zip(path: Path, mode: str) -> Any:

@@ -78,7 +78,7 @@ def test_a_scene_shows_what_its_contents_and_answers_say():
         (lambda: translate(np.zeros((1, 4, 4)), 4), "from 0 to 3"),
         (lambda: translate(np.zeros((1, 16)), 1), "Reshape"),
         (lambda: compose_scenes(np.zeros((2, 3, 3)), [0], 1), "a label for each"),
-        (lambda: compose_scenes(np.zeros((1, 3, 3)), [0], 1, grid=(4, 1)), "from 1 to 3"),
+        (lambda: compose_scenes(np.zeros((1, 3, 3)), [0], 1, grid=(4, 1)), "(?s)grid.*equal to 3"),
     ],
 )
 def test_bad_settings_are_named(call, message):

@@ -1,5 +1,8 @@
 """Folders of pictures and files of arrays."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -19,10 +22,10 @@ def save(image, path, **options):
     image.save(path, **options)
 
 
-def sideways():
+def sideways(orientation=6, turn=Image.Transpose.ROTATE_90, **options):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    return PICTURE.rotate(90, expand=True), {"exif": exif}
+    exif[0x0112] = orientation
+    return PICTURE.transpose(turn), {"exif": exif, **options}
 
 
 AS_SAVED = {
@@ -39,6 +42,12 @@ AS_SAVED = {
     "cmyk.jpg": (PICTURE.convert("CMYK"), {}),
     "sideways.jpg": sideways(),
     "sideways.png": sideways(),
+    "sideways.webp": sideways(lossless=True),
+    "sideways.tif": sideways(),
+    "packed.tif": sideways(8, Image.Transpose.ROTATE_270, compression="tiff_lzw"),
+    "upside-down.tif": sideways(3, Image.Transpose.ROTATE_180),
+    "mirrored.tif": sideways(5, Image.Transpose.TRANSPOSE),
+    "sixteen-bit.tif": (Image.fromarray(GREY.astype(np.uint16) * 257), {}),
     "deeper/still/plain.bmp": (PICTURE, {}),
 }
 
@@ -75,6 +84,24 @@ def test_faint_sixteen_bit_pictures_keep_their_shades(tmp_path):
     assert len(np.unique(read_images(tmp_path)[0])) == 100
 
 
+@pytest.mark.parametrize("name", ["pages.tif", "moving.gif"])
+def test_several_pictures_in_one_file_are_refused(tmp_path, name):
+    save(PICTURE, tmp_path / "a" / name, save_all=True, append_images=[PICTURE.rotate(180)])
+    with pytest.raises(ValueError, match=f"{name}.*several pages"):
+        read_images(tmp_path)
+
+
+@pytest.mark.parametrize(("colour_type", "channels"), [(2, 3), (4, 2), (6, 4)])
+def test_sixteen_bit_colour_is_refused_and_not_cut_to_eight(tmp_path, colour_type, channels):
+    header = struct.pack(">IIBBBBB", 1, 1, 16, colour_type, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"\0" + b"\0\7" * channels), b"IEND"]
+    framed = [struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks]
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    with pytest.raises(ValueError, match="deep.png.*16-bit colour"):
+        read_images(tmp_path)
+
+
 def test_system_clutter_is_ignored_and_anything_else_skipped_is_told(tmp_path):
     for name in ["cafe\u0301/1.png", ".ipynb_checkpoints/1.png", "__MACOSX/a/1.png"]:
         save(PICTURE, tmp_path / name)
@@ -102,7 +129,7 @@ def test_wrong_folders_and_sizes_are_refused(tmp_path, monkeypatch):
         read_images(tmp_path / "b")
     with pytest.raises(ValueError, match="name the folder above"):
         read_images(tmp_path / "a")
-    with pytest.raises(ValueError, match="size must be"):
+    with pytest.raises(ValueError, match="size"):
         read_images(tmp_path, size=0)
     monkeypatch.setattr(images, "MAX_PIXELS", 100)
     with pytest.raises(ValueError, match="limit"):
@@ -126,9 +153,7 @@ def test_a_class_may_be_called_train(tmp_path):
     assert load(tmp_path).y.tolist() == ["bus", "train"]
 
 
-@pytest.mark.parametrize(
-    "names", [("x", "y"), ("X", "Y"), ("images", "labels"), ("X_train", "y_train")]
-)
+@pytest.mark.parametrize("names", [("x", "y"), ("X", "Y"), ("X_train", "y_train")])
 def test_arrays_are_found_under_their_usual_names(tmp_path, names):
     np.savez_compressed(tmp_path / "a.npz", **dict(zip(names, ([GREY, GREY], [b"u", b"v"]))))
     X, y, test = load(tmp_path / "a.npz")

@@ -2,6 +2,7 @@
 
 import csv
 import unicodedata
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,9 @@ def test_every_way_of_saving_gives_the_clean_table(read, form):
     assert y.tolist() == LABELS
 
 
-@pytest.mark.parametrize("row", ["Total,-992.75,,", "years,kg,,", "Source: a survey", "9,9,x,?"])
+@pytest.mark.parametrize(
+    "row", ["Total,-992.75,,", "years,kg,,", "Source: a survey", "9,9,x,?", "9,9,x,NA"]
+)
 def test_rows_without_a_label_are_dropped_with_a_warning(read, row):
     with pytest.warns(UserWarning, match="Dropped 1 of 4 rows"):
         X, y = read(CLEAN + row)
@@ -83,11 +86,52 @@ def test_rows_without_a_label_are_dropped_with_a_warning(read, row):
     assert y.tolist() == LABELS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_asked_for_and_then_read(read, encoding):
-    with pytest.raises(ValueError, match=f"encoding='{encoding}'"):
-        read(CLEAN, saved_as=encoding)
-    assert_frame_equal(read(CLEAN, saved_as=encoding, encoding=encoding)[0], INPUTS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["Genève", "Zürich", "£ 5 – 10", "ÉÈÀ", "€5", "a§¶¤¦", "naïve’s"])
+def test_the_usual_encodings_need_no_option(read, encoding, word):
+    for end in ("", "\n"):
+        X, _ = read(f"town,class\n{word},a\nx,b{end}", saved_as=encoding)
+        assert X["town"].tolist() == [word, "x"]
+    assert read(f"town,class\n{word},a", saved_as=encoding, encoding=encoding)[0]["town"][0] == word
+
+
+def test_one_accent_late_in_a_long_file_is_read(read):
+    for encoding in ("utf-8", "cp1252"):
+        X, _ = read("town,class\n" + "Bern,a\n" * 9000 + "Genève,b", saved_as=encoding)
+        assert X["town"].iloc[-1] == "Genève"
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("東京", "shift_jis"), ("Москва", "cp1251")])
+def test_another_encoding_can_be_named(read, word, encoding):
+    text = f"town,class\n{word},a"
+    assert read(text, saved_as=encoding, encoding=encoding)[0]["town"][0] == word
+    assert read(text)[0]["town"][0] == word
+    with pytest.raises(ValueError, match="cannot be read as text in utf-8"):
+        read(text, saved_as=encoding, encoding="utf-8")
+
+
+def test_a_zip_holds_one_table_and_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    with ZipFile(tmp_path / "t.zip", "w", ZIP_DEFLATED) as archive:
+        archive.writestr("__MACOSX/data/._t.csv", "clutter")
+        archive.writestr("data/t.csv", CLEAN + "\n" * 5000)
+    assert_frame_equal(load(tmp_path / "t.zip", "class").X, INPUTS)
+    monkeypatch.setattr(tables, "MAX_TEXT_BYTES", 4000)
+    with pytest.raises(ValueError, match="limit"):
+        load(tmp_path / "t.zip", "class")
+    with ZipFile(tmp_path / "t.zip", "a") as archive:
+        archive.writestr("other.csv", CLEAN)
+    with pytest.raises(ValueError, match="other.csv.*not one text table"):
+        load(tmp_path / "t.zip", "class")
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_target(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About")
+        INPUTS.assign(Class=LABELS).to_excel(book, index=False, startrow=2, startcol=1)
+    for decimal in (None, ","):
+        X, y = read_table(tmp_path / "t.xlsx", "class", decimal=decimal)
+        assert_frame_equal(X, INPUTS)
+        assert y.tolist() == LABELS
 
 
 def test_parquet_keeps_types_and_a_named_index(tmp_path):
@@ -108,13 +152,34 @@ def test_parquet_keeps_types_and_a_named_index(tmp_path):
         ("5% 12.5%", [5, 12.5]),
         ("1.250 2.500", [1.25, 2.5]),
         ('"1,250" 980', [1250, 980]),
+        ("$5 €5", ["$5", "€5"]),
+        ("1.2.10 3.1.12", ["1.2.10", "3.1.12"]),
+        ("10-19 20-29", ["10-19", "20-29"]),
+        ("May June", ["May", "June"]),
         ("a A b", ["a", "A", "b"]),
         ("=1+1 <script> $x$", ["=1+1", "<script>", "$x$"]),
     ],
 )
-def test_values_keep_their_meaning_as_inputs_and_as_labels(read, cells, values):
-    X, y = read("x,class\n" + "".join(f"{cell},{cell}\n" for cell in cells.split()))
-    assert X["x"].tolist() == y.tolist() == values
+def test_values_keep_their_meaning(read, cells, values):
+    X, _ = read("x,class\n" + "".join(f"{cell},a\n" for cell in cells.split()))
+    assert X["x"].tolist() == values
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["1.1 1.10", "1.10 1.20", "$5 €5", "$5 $6", "1 1- 2", "1 1.0", "1 01", "+1 -1", "1e3 2e3"]
+    + ["5% 10%", "0 -0", "(1) (2)", "None Mild", "Na K", "2024-01-02 01/02/2024", "inf 1"],
+)
+def test_labels_are_never_rewritten(read, cells):
+    assert (
+        read("x,class\n" + "".join(f"1,{c}\n" for c in cells.split()))[1].tolist() == cells.split()
+    )
+
+
+@pytest.mark.parametrize("labels", [[-1, 0, 10], [0.5, 1.0], [True, False]])
+def test_plain_numbers_and_truth_values_are_labels_of_their_own_type(read, labels):
+    _, y = read("x,class\n" + "".join(f"1,{label}\n" for label in labels))
+    assert list(map(repr, y.tolist())) == list(map(repr, labels))
 
 
 def test_a_name_may_run_over_two_lines(read):
@@ -137,11 +202,34 @@ def test_a_doubtful_mark_is_settled_by_another_column_or_by_the_user(read):
     assert read("a;b;class\n1.250;0,5;x\n980;1;y")[0]["a"].tolist() == [1250, 980]
 
 
-def test_dates_are_read_only_with_the_year_first(read):
-    X, _ = read("day,class\n2024-02-01,x\n,y\n2024-01-02T12:00,y")
-    assert X["day"].tolist() == [pd.Timestamp(2024, 2, 1), pd.NaT, pd.Timestamp(2024, 1, 2, 12)]
-    with pytest.warns(UserWarning, match="'day' has dates such as '01/02/2024'"):
-        read("day,class\n01/02/2024,x\n02/01/2024,y")
+@pytest.mark.parametrize(
+    ("cells", "times"),
+    [
+        ("13/01/2024|02/03/2024|NA", "2024-01-13|2024-03-02|NaT"),
+        ("1/13/24|2/3/24", "2024-01-13|2024-02-03"),
+        ("01/01/2024|02/02/2024", "2024-01-01|2024-02-02"),
+        ("13.01.45|13.01.75|13.01.05", "1945-01-13|1975-01-13|2005-01-13"),
+        ("31JAN2024|1st of Sept 2024|Friday, March 1, 2024", "2024-01-31|2024-09-01|2024-03-01"),
+        ("Jan-24|March 2023|2022-11|7/2021", "2024-01-01|2023-03-01|2022-11-01|2021-07-01"),
+        ("2024年1月31日|20240201T00:00", "2024-01-31|2024-02-01"),
+        ("9999-12-31|0001-01-01|31/12/9999", "9999-12-31|0001-01-01|9999-12-31"),
+        ("2024-01-01T01:00+02:00|2024-01-01T00:00Z", "2023-12-31T23:00|2024-01-01"),
+        ("1/13/2024 1:05 PM EST|Sat Jan 13 09:00:00 UTC 2024", "2024-01-13T18:05|2024-01-13T09"),
+    ],
+)
+def test_dates_are_read_in_their_common_spellings(read, cells, times):
+    X, _ = read("day;class\n" + "".join(f"{cell};a\n" for cell in cells.split("|")))
+    np.testing.assert_array_equal(X["day"], np.array(times.split("|"), "datetime64[us]"))
+
+
+def test_day_against_month_is_never_guessed(read):
+    doubtful = "day,class\n01/02/2024,x\n03/04/2024,y"
+    with pytest.raises(ValueError, match="'day'.*'01/02/2024'.*dayfirst="):
+        read(doubtful)
+    assert read(doubtful, dayfirst=True)[0]["day"].dt.month.tolist() == [2, 4]
+    assert read(doubtful, dayfirst=False)[0]["day"].dt.month.tolist() == [1, 3]
+    with pytest.raises(ValueError, match="'13/01/2024' has the day first and '01/13/2024'"):
+        read("day,class\n13/01/2024,x\n01/13/2024,y")
 
 
 @pytest.mark.parametrize(
@@ -179,7 +267,7 @@ def test_a_broken_table_gets_a_message_that_names_the_cause(read, text, message)
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("t.xlsx", "workbook"), ("t.parquet", "not valid Parquet"), ("t.zip", "Unpack")],
+    [("t.xlsx", "workbook"), ("t.parquet", "Parquet"), ("t.csv.gz", "gzip"), ("t.tar", "Unpack")],
 )
 def test_other_kinds_of_file_are_named(tmp_path, name, message):
     (tmp_path / name).write_text(CLEAN, encoding="utf-8")
@@ -219,13 +307,11 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separat
     assert list(zip(X["n"], X["word"], y)) == rows
 
 
-def test_text_in_parquet_is_tidied_and_stays_text(tmp_path):
-    labels = ["é", unicodedata.normalize("NFD", "é"), " é ", "e", "e"]
-    table = pd.DataFrame({" code ": ["1", "2 ", None, "2", ""], "class": labels})
+def test_text_in_parquet_stays_as_it_is(tmp_path):
+    table = pd.DataFrame({" code ": ["1", "2 ", None], "class": ["?", "NA", " é"]})
     table.to_parquet(tmp_path / "t.parq")
     X, y = read_table(tmp_path / "t.parq", "class")
-    assert X["code"].fillna("gap").tolist() == ["1", "2", "gap", "2", "gap"]
-    assert y.tolist() == ["é", "é", "é", "e", "e"]
+    assert_frame_equal(pd.concat([X, y], axis=1), table)
 
 
 def test_a_folder_of_parquet_parts_is_one_table(tmp_path):

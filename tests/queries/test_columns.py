@@ -1,5 +1,7 @@
 """Columns and Concepts: what each row answers."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +50,7 @@ def test_bins_have_equal_counts_and_open_ends():
 
 def test_a_very_common_value_leaves_bins_for_the_others():
     X = np.append(np.zeros(930), np.linspace(1, 2, 70))[:, None]
-    assert np.bincount(Columns().fit(X).encode(X)[:, 0]).tolist() == [930] + [10] * 7
+    assert np.bincount(Columns(bins=8).fit(X).encode(X)[:, 0]).tolist() == [930] + [10] * 7
 
 
 @given(
@@ -132,6 +134,101 @@ def test_a_panel_replaces_its_columns_unless_they_have_a_price():
     assert fitted.layout.costs.tolist() == [1, 2.5, 3]
 
 
+def test_a_fee_is_paid_once_and_opens_its_columns():
+    fitted = Columns(costs={"b": 0, "c": 2}, fees={"draw": (10, ["a", "c"])}).fit(TABLE)
+    assert fitted.layout.spent(np.array([1, 0, 2])).tolist() == [0, 0, 10, 12]
+    assert fitted.fee_names == ["draw"]
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [2, 0, 1], [10, 0.5, "c"], [(0, "a"), (0, "b"), 1]])
+def test_a_frame_is_matched_by_label_whatever_the_labels_are(labels):
+    X = TABLE.set_axis(pd.Index(labels, tupleize_cols=False), axis=1)
+    fitted = Columns(costs={labels[0]: 4}).fit(X)
+    for later in (X.iloc[:, ::-1], X.iloc[:, [1, 2, 0]].assign(extra=1), X.to_numpy()):
+        assert said(fitted, later) == said(fitted, X)
+    assert (fitted.atom(labels[2]), fitted.layout.costs[0]) == (2, 4)
+    with pytest.raises(ValueError, match="was there in training"):
+        fitted.encode(X.iloc[:, :2].assign(other=1))
+
+
+def test_later_rows_are_read_as_the_training_rows_were():
+    X = pd.DataFrame(
+        {"day": ["13/01/2024", "01/02/2024"], "n": ["0,5", "1,25"], "v": ["1.10", "x"]}
+    )
+    later = pd.DataFrame({"day": ["01/02/2024"], "n": ["1,250"], "v": ["1.10"]})
+    assert said(Columns().fit(X), later) == [["2024-02-01"], ["1.25"], ["1.10"]]
+
+
+def test_types_are_settled_on_the_whole_table():
+    X = pd.DataFrame({"flat": ["1", "2", "2b"], "day": ["01/02/2024", "03/04/2024", "13/04/2024"]})
+    fitted = Columns().screen(X).fit(X[:2])
+    assert said(fitted, X) == [["1", "2", "other"], ["2024-02-01", "2024-04-03", "2024-04-03"]]
+
+
+def test_text_that_is_named_categorical_is_not_read_as_numbers():
+    X = pd.DataFrame({"version": ["1.1", "1.10"]})
+    assert said(Columns(categorical=["version"]).fit(X), X) == [["1.1", "1.10"]]
+
+
+PEOPLE = pd.DataFrame(
+    {
+        "rating": [1, 2, 3, 4, 5] * 8,
+        "dose": np.arange(40) / 4,
+        "day": pd.date_range("2024-01-01", periods=40),
+        "colour": ["red", "Green", None, "blue"] * 10,
+        "bit": [0, 1] * 20,
+        "flag": ["t", "f"] * 20,
+        "truth": [True, False] * 20,
+        "sex": ["female", "male"] * 20,
+    }
+)
+
+
+def test_saying_a_cell_or_its_answers_name_gives_that_cells_answer():
+    fitted = Columns().fit(PEOPLE)
+    for atom, (name, codes) in enumerate(zip(PEOPLE, fitted.encode(PEOPLE).T)):
+        for cell, code in zip(PEOPLE[name], codes):
+            assert fitted.code(atom, cell) == code
+            assert fitted.code(atom, fitted.value_names(atom)[code].upper()) == code
+
+
+@pytest.mark.parametrize(
+    ("column", "answer", "name"),
+    [
+        ("rating", 3, "3"),
+        ("rating", " 3.0 ", "3"),
+        ("rating", None, "missing"),
+        ("dose", 2.0, "2 to under 5"),
+        ("dose", "5,1", "5 or more"),
+        ("day", datetime.date(1999, 1, 1), "under 2024-01-21"),
+        ("day", "21 Jan 2024", "2024-01-21 or more"),
+        ("colour", "green", "Green"),
+        ("bit", "Yes", "1"),
+        ("bit", False, "0"),
+        ("flag", "no", "f"),
+        ("flag", True, "t"),
+        ("truth", 0, "no"),
+        ("truth", "TRUE", "yes"),
+    ],
+)
+def test_an_answer_is_what_a_person_would_say(column, answer, name):
+    fitted = Columns(bins=2, edges={"dose": [2, 5]}).fit(PEOPLE)
+    fitted = Columns().fit(PEOPLE) if column == "rating" else fitted
+    atom = fitted.atom(column)
+    assert fitted.value_names(atom)[fitted.code(atom, answer)] == name
+
+
+@pytest.mark.parametrize(
+    ("column", "answer"),
+    [("colour", 0), ("colour", "pink"), ("sex", "yes"), ("sex", 1), ("rating", True)]
+    + [("dose", "lots"), ("dose", ""), ("day", 3), ("day", "01/02/2024")],
+)
+def test_what_is_no_answer_is_refused(column, answer):
+    fitted = Columns().fit(PEOPLE)
+    with pytest.raises(ValueError, match=f"'{column}'"):
+        fitted.code(fitted.atom(column), answer)
+
+
 def test_concepts_as_functions_equal_concepts_as_a_table():
     pictures = np.random.default_rng(0).random((30, 2, 2)) < 0.5
     questions = {"Top left?": lambda x: x[0, 0], "How many?": lambda x: x.sum()}
@@ -155,12 +252,14 @@ def test_a_concept_sees_a_row_by_name_and_may_have_no_answer():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Columns(bins=1), "from 2 to 254"),
+        (lambda: Columns(bins=1), "(?s)bins.*equal to 2"),
         (lambda: Columns(costs=[1, 2]), "dictionary"),
-        (lambda: Columns(costs={"a": 0}), "cost of 'a'"),
-        (lambda: Columns(costs={"a": np.nan}), "cost of 'a'"),
+        (lambda: Columns(costs={"a": -1}), "costs.a"),
+        (lambda: Columns(costs={"a": np.nan}), "costs.a"),
         (lambda: Columns(edges={"a": [2, 1]}), "increase"),
-        (lambda: Columns(panels={"p": "ab"}), "list of columns"),
+        (lambda: Columns(panels={"p": "ab"}), "panels.p"),
+        (lambda: Columns(fees={"f": 3}), "fees.f"),
+        (lambda: Columns(fees={"f": (3, ["z"])}).fit(TABLE), "fees names 'z'"),
         (lambda: Columns(costs={"A": 1}).fit(TABLE), "costs names 'A'.*'a'"),
         (lambda: Columns(panels={"p": ["z"]}).fit(TABLE), "panels names 'z'"),
         (lambda: Columns(panels={"a": ["b"]}).fit(TABLE), "a name that no column has"),
@@ -174,6 +273,7 @@ def test_a_concept_sees_a_row_by_name_and_may_have_no_answer():
         (lambda: Columns().fit([[1, 2], [3]]), "equal length"),
         (lambda: Columns().fit(TABLE.assign(b=[[1], [2], [3]])), "'b' holds lists"),
         (lambda: Columns().fit(np.zeros((2, 10_001))), "limits"),
+        (lambda: Columns().screen(np.broadcast_to(0, (500_001, 100))), "500,001 rows"),
         (lambda: Columns().fit(np.arange(30)[:, None]), "looks like an identifier"),
         (lambda: Concepts(TABLE), "pass it as the inputs"),
         (lambda: Concepts({"Big?": lambda n: 1 / n > 1}).fit([1, 0]), "'Big.' failed on input 1"),

@@ -52,7 +52,7 @@ def test_a_table_is_matched_by_name_and_its_row_numbers_are_left_out():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: HalfSpaces(0), "from 1 to 10,000"),
+        (lambda: HalfSpaces(0), "equal to 1"),
         (lambda: HalfSpaces(normals=[1, 2]), "one row for each"),
         (lambda: HalfSpaces(offsets=[1]), "one row for each"),
         (lambda: HalfSpaces(normals=[[1, 2]], offsets=[1, 2]), "one offset"),
