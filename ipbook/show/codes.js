@@ -2,7 +2,10 @@
 const weights = Array.from({ length: 100 }, (_, i) => i + 1);
 controls.style.cssText = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(28%,170px),1fr));gap:4px 14px";
 const sliders = data.names.map((label, i) => control({ label, names: weights, start: data.weights[i] - 1 }, () => redraw()));
-const [treeBox, boundBox, verdict] = ["plot", "plot", "text"].map((kind) => add(view, "div", { class: `panel ${kind}` }));
+const presets = add(controls, "div", { class: "presets" });
+for (const [name, preset] of Object.entries(data.presets))
+  add(presets, "button", {}, name).onclick = () => (sliders.forEach((slider, i) => slider.set(preset[i] - 1)), redraw());
+const [treeBox, boundBox, verdict] = ["plot", "plot", "text"].map((kind) => add(view, "div", { class: `part ${kind}` }));
 verdict.ariaLive = "polite";
 
 // Huffman's tree. `cost` sums the weights of the merges, which is the total depth.
@@ -22,7 +25,7 @@ function drawTree(root) {
   (function place(node, word) {
     const x = 8 + step * word.length;
     if (!node.children) {
-      const y = 28 * row++ + 14, percent = Math.round((100 * node.weight) / root.weight);
+      const y = 28 * row++ + 14, percent = Math.round((100 * node.weight) / root.weight) || "<1";
       draw(svg, "rect", { x, y: y - 4, width: 8, height: 8, fill: COLOURS[1] });
       draw(svg, "text", { x: x + 13, y: y + 4, style: "font-size:13px" }, `${node.name} ${percent}% · ${word}`);
       return y;
@@ -44,7 +47,7 @@ redraw = () => {
   ];
   const bound = { x: "Entropy, H (bits)", y: "Mean questions", xlim: [0, most], ylim: [0, most + 1], marks };
   treeBox.replaceChildren(), boundBox.replaceChildren();
-  drawTree(root), PANELS.plot(bound, boundBox, [bound]);
+  drawTree(root), PARTS.plot(bound, boundBox, [bound]);
   verdict.textContent = `The entropy is ${entropy.toFixed(3)} bits, and the best strategy asks ${length.toFixed(3)} questions.`;
 };
 redraw();

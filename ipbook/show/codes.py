@@ -1,6 +1,6 @@
 """Prefix codes drawn as trees: once on paper, and once with weights that the reader can drag."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 from matplotlib.axes import Axes
@@ -37,10 +37,15 @@ def draw_code(words: Sequence[str], names: Sequence[str], ax: Axes) -> Axes:
     return ax
 
 
-def code_explorer(names: Sequence[str], weights: Sequence[int]) -> Embedded:
-    """Huffman's tree and the entropy bound, for weights from 1 to 100 that the reader sets."""
+def code_explorer(
+    names: Sequence[str], weights: Sequence[int], presets: Mapping[str, Sequence[int]] | None = None
+) -> Embedded:
+    """Huffman's tree and the entropy bound, for weights from 1 to 100 that the reader sets.
+
+    Each of `presets` is a button that sets all the weights.
+    """
     return Embedded(
-        {"names": names, "weights": weights},
+        {"names": names, "weights": weights, "presets": presets or {}},
         files(__package__).joinpath("codes.js").read_text("utf-8"),
         "Huffman's tree for weights that you choose, with its mean length and the entropy bound",
     )

@@ -13,12 +13,12 @@ def as_text(value: object) -> str:
 def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     """A table that scrolls sideways on a narrow screen."""
 
-    def cells(row: Iterable[object], tag: str) -> str:
+    def entries(row: Iterable[object], tag: str) -> str:
         style = "text-align:left;padding:.15em .8em .15em 0"
-        return "".join(f'<{tag} style="{style}">{as_text(cell)}</{tag}>' for cell in row)
+        return "".join(f'<{tag} style="{style}">{as_text(entry)}</{tag}>' for entry in row)
 
-    body = "".join(f"<tr>{cells(row, 'td')}</tr>" for row in rows)
+    body = "".join(f"<tr>{entries(row, 'td')}</tr>" for row in rows)
     return (
         '<div style="overflow-x:auto"><table style="margin:.3em 0 .8em;font-size:.9em">'
-        f"<thead><tr>{cells(header, 'th')}</tr></thead><tbody>{body}</tbody></table></div>"
+        f"<thead><tr>{entries(header, 'th')}</tr></thead><tbody>{body}</tbody></table></div>"
     )

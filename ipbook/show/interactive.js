@@ -1,4 +1,4 @@
-// Draws the panels of panels.py. Text always goes in as text nodes, never as markup.
+// Draws the parts of panels.py. Text always goes in as text nodes, never as markup.
 const controls = document.getElementById("controls"), view = document.getElementById("view");
 let redraw = () => {}; // called when the width or the theme changes
 
@@ -35,9 +35,10 @@ function control({ label, names, start = 0, select = false }, changed) {
   if (select) names.forEach((name, value) => add(input, "option", { value }, name));
   const name = () => select || input.setAttribute("aria-valuetext", (shown.textContent = names[input.value]));
   input.setAttribute("aria-label", label);
-  input.value = start;
+  input.autocomplete = "off"; // or the Back button would move it without telling us
+  input.set = (value) => ((input.value = value), name());
+  input.set(start);
   input.oninput = () => (name(), changed());
-  name();
   return input;
 }
 
@@ -73,37 +74,41 @@ function marker([x, y], size, series) {
   return `M${angles.map((a) => [x + r * Math.sin(a), y - r * Math.cos(a)]).join("L")}z`;
 }
 
-// Each kind of panel draws itself into `box`. `family` is the same panel in every frame.
-const PANELS = {
-  text(panel, box) {
-    add(box, "div", {}, panel.words ?? "");
+// Each kind of part draws itself into `box`. `family` is the same part in every frame.
+const PARTS = {
+  text(part, box) {
+    add(box, "div", {}, part.words ?? "");
   },
-  svg(panel, box) {
-    box.insertAdjacentHTML("beforeend", panel.markup);
+  svg(part, box) {
+    box.insertAdjacentHTML("beforeend", part.markup);
   },
-  table(panel, box) {
+  table(part, box) {
     const table = add(box, "table");
-    panel.rows.forEach((cells, i) => {
-      const row = add(table, "tr", i - 1 === panel.highlight ? { class: "highlight" } : {});
-      for (const cell of cells) add(row, i ? "td" : "th", {}, cell);
+    part.rows.forEach((entries, i) => {
+      const row = add(table, "tr", i - 1 === part.highlight ? { class: "highlight" } : {});
+      for (const entry of entries) add(row, i ? "td" : "th", {}, entry);
     });
   },
-  bars(panel, box, family) {
-    const limit = panel.limit ?? (family.reduce((most, p) => Math.max(most, ...p.y), 0) || 1);
+  bars(part, box, family) {
+    const limit = part.limit ?? (family.reduce((most, p) => Math.max(most, ...p.y), 0) || 1);
     const rows = add(box, "div", { class: "rows" });
-    panel.labels.forEach((label, i) => {
+    part.labels.forEach((label, i) => {
       add(rows, "span", {}, label);
-      const fill = i === panel.highlight ? COLOURS[1] : "var(--accent)";
-      const style = `width:${Math.max(0, (100 * panel.y[i]) / limit)}%;background:${fill}`;
+      const fill = i === part.highlight ? COLOURS[1] : "var(--accent)";
+      const style = `width:${Math.max(0, (100 * part.y[i]) / limit)}%;background:${fill}`;
       add(add(rows, "div", { class: "track" }), "div", { style });
-      add(rows, i === panel.highlight ? "b" : "span", {}, panel.shown[i]);
+      add(rows, i === part.highlight ? "b" : "span", {}, part.shown[i]);
     });
+    if (!part.legend || part.highlight === undefined) return;
+    const entry = add(add(box, "div", { class: "legend" }), "span");
+    draw(draw(entry, "svg", { width: 14, height: 10 }), "rect", { width: 14, height: 10, fill: COLOURS[1] });
+    entry.append(part.legend);
   },
-  image(panel, box) {
-    const [height, width, channels] = panel.shape, zoom = Math.ceil(520 / width);
-    const size = { width: width * zoom, height: height * zoom, role: "img", "aria-label": panel.title ?? "Image" };
+  image(part, box) {
+    const [height, width, channels] = part.shape, zoom = Math.ceil(520 / width);
+    const size = { width: width * zoom, height: height * zoom, role: "img", "aria-label": part.title ?? "Image" };
     const pen = add(box, "canvas", size).getContext("2d");
-    const [pixels, seen, heat] = [panel.pixels, panel.seen, panel.heat].map((runs) => runs && unpack(runs));
+    const [pixels, seen, heat] = [part.pixels, part.seen, part.heat].map((runs) => runs && unpack(runs));
     for (let i = 0; i < width * height; i++) {
       const rgb = channels ? pixels.slice(3 * i, 3 * i + 3) : Array(3).fill(1 - pixels[i]);
       const coats = [`rgb(${rgb.map((v) => 255 * v)})`];
@@ -111,20 +116,20 @@ const PANELS = {
       if (heat) coats.push(`rgba(${shade(heat[i])},0.9)`);
       for (pen.fillStyle of coats) pen.fillRect((i % width) * zoom, Math.floor(i / width) * zoom, zoom, zoom);
     }
-    panel.boxes.forEach(([row, column, down, across], i) => {
-      [pen.strokeStyle, pen.lineWidth] = i === panel.boxes.length - 1 ? [COLOURS[3], 7] : [COLOURS[0], 3];
+    part.boxes.forEach(([row, column, down, across], i) => {
+      [pen.strokeStyle, pen.lineWidth] = i === part.boxes.length - 1 ? [COLOURS[3], 7] : [COLOURS[0], 3];
       pen.strokeRect(column * zoom, row * zoom, across * zoom, down * zoom);
     });
   },
-  plot(panel, box, family) {
-    const kin = family.filter((p) => p.x === panel.x && p.y === panel.y);
+  plot(part, box, family) {
+    const kin = family.filter((p) => p.x === part.x && p.y === part.y);
     const all = [...new Set(kin.flatMap((p) => p.marks))];
-    const across = axis(all.flatMap((m) => m.x), panel.xlim);
-    const up = axis(all.flatMap((m) => m.y.concat(m.low ?? [])), panel.ylim);
+    const across = axis(all.flatMap((m) => m.x), part.xlim);
+    const up = axis(all.flatMap((m) => m.y.concat(m.low ?? [])), part.ylim);
     const left = 28 + 7 * Math.max(2, ...up.ticks.map((t) => `${t}`.length));
-    const width = Math.max(160, Math.min(box.clientWidth, panel.square ? 380 : 640)), w = width - left - 14;
-    const h = panel.square ? w : Math.round(Math.min(250, Math.max(180, 0.5 * w)));
-    const svg = draw(box, "svg", { width, height: h + 48, role: "img", "aria-label": `${panel.y} against ${panel.x}` });
+    const width = Math.max(160, Math.min(box.clientWidth, part.square ? 380 : 640)), w = width - left - 14;
+    const h = part.square ? w : Math.round(Math.min(250, Math.max(180, 0.5 * w)));
+    const svg = draw(box, "svg", { width, height: h + 48, role: "img", "aria-label": `${part.y} against ${part.x}` });
     const frame = draw(svg, "g", { transform: `translate(${left},8)`, "text-anchor": "middle" });
     const X = (v) => w * across.share(v), Y = (v) => h * (1 - up.share(v));
     for (const t of up.ticks) {
@@ -136,18 +141,18 @@ const PANELS = {
       draw(frame, "text", { x: X(t), y: h + 17 }, t);
     }
     draw(frame, "path", { d: `M0,0V${h}H${w}`, stroke: COLOURS[6], fill: "none" });
-    draw(frame, "text", { x: w / 2, y: h + 35 }, panel.x);
-    draw(frame, "text", { transform: `translate(${12 - left},${h / 2})rotate(-90)` }, panel.y);
+    draw(frame, "text", { x: w / 2, y: h + 35 }, part.x);
+    draw(frame, "text", { transform: `translate(${12 - left},${h / 2})rotate(-90)` }, part.y);
     draw(draw(frame, "clipPath", { id: `clip${w}x${h}` }), "rect", { x: -5, y: -5, width: w + 10, height: h + 10 });
     const area = draw(frame, "g", { "clip-path": `url(#clip${w}x${h})` }), legend = add(box, "div", { class: "legend" });
     let used = 0;
-    for (const mark of panel.marks) {
+    for (const mark of part.marks) {
       const colour = lit(mark.colour ?? (mark.kind === "rule" ? COLOURS[6] : COLOURS[used++ % COLOURS.length]));
       const spots = (ys) => mark.x.map((x, i) => [X(x), Y(ys[i])]), fine = ([x, y]) => isFinite(x + y);
       const stroke = { stroke: colour, fill: "none", "stroke-width": mark.kind === "rule" ? 1.5 : 2.5, "stroke-linejoin": "round", "stroke-dasharray": mark.dashed ? "6 4" : "" };
       const fill = { fill: colour, opacity: mark.kind === "band" ? 0.25 : mark.x.length > 50 ? (isDark() ? 0.85 : 0.65) : 1 };
       const path = (ps) => ps.map((p, i) => (fine(p) ? (i && fine(ps[i - 1]) ? "L" : "M") + p : "")).join("");
-      const peers = panel.marks.filter((m) => m.label && m.kind === mark.kind && !m.dashed), series = peers.indexOf(mark);
+      const peers = part.marks.filter((m) => m.label && m.kind === mark.kind && !m.dashed), series = peers.indexOf(mark);
       const dot = (spot, size) => marker(spot, size, Math.max(series, 0));
       const d = {
         line: () => path(spots(mark.y)),
@@ -180,18 +185,25 @@ function explore({ frames, pool, controls: specs }) {
   pool.forEach(open), open(frames);
   const inputs = specs.map((spec) => control(spec, () => redraw()));
   redraw = () => {
-    const frame = frames[inputs.reduce((at, input, i) => at * specs[i].names.length + +input.value, 0)];
+    const at = () => inputs.reduce((at, input, i) => at * specs[i].names.length + +input.value, 0);
+    const last = inputs.at(-1);
+    if (last?.type === "range") { // it ends where its frames do
+      const first = at() - last.value;
+      last.max = frames.slice(first, first + specs.at(-1).names.length).findLastIndex(Boolean);
+      last.set(last.value);
+    }
+    const frame = frames[at()];
     while (view.children.length > frame.length) view.lastChild.remove();
-    const boxes = frame.map((panel, i) => {
+    const boxes = frame.map((part, i) => {
       const box = view.children[i] ?? add(view, "div");
-      box.className = `panel ${panel.kind}`;
-      box.ariaLive = panel.kind === "text" ? "polite" : "off";
+      box.className = `part ${part.kind}`;
+      box.ariaLive = part.kind === "text" ? "polite" : "off";
       box.replaceChildren();
       return box;
     });
-    frame.forEach((panel, i) => {
-      if (panel.title) add(boxes[i], "div", { class: "title" }, panel.title);
-      PANELS[panel.kind](panel, boxes[i], frames.map((f) => f[i]).filter((p) => p?.kind === panel.kind));
+    frame.forEach((part, i) => {
+      if (part.title) add(boxes[i], "div", { class: "title" }, part.title);
+      PARTS[part.kind](part, boxes[i], frames.map((f) => f?.[i]).filter((p) => p?.kind === part.kind));
     });
   };
   redraw();

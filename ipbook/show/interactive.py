@@ -25,13 +25,16 @@ from typing import Any
 
 import numpy as np
 
-from ipbook.show.panels import Panel
+from ipbook.show.panels import Part
 from ipbook.show.style import COLOURS
 
 MAX_FRAMES = 5000
+Frame = Part | Sequence[Part] | None
 
-# Runs in the page around the figure: takes the figure's height, and tells it the text colour.
+# Runs in the page around the figure: removes the still picture that stands in for it where scripts
+# do not run, takes the figure's height, and tells it the text colour.
 _ON_LOAD = (
+    "this.parentNode.querySelector('.ipbook-still')?.remove();"
     "const c=new MessageChannel(),tell=()=>c.port1.postMessage(getComputedStyle(this).color);"
     "c.port1.onmessage=e=>{this.style.height=Number(e.data)+'px'};"
     "this.contentWindow.postMessage('','*',[c.port2]);tell();"
@@ -92,20 +95,11 @@ class Embedded:
 
 
 @dataclass(frozen=True, repr=False)
-class Explorer:
+class Explorer(Embedded):
     """A figure with one frame for each setting of its controls. Make one with `explore`."""
 
-    frame: Callable[..., Panel | Sequence[Panel]]
+    frame: Callable[..., Frame]
     controls: dict[str, Slider]
-    alt: str
-    script: str
-    page: str
-
-    def __repr__(self) -> str:
-        return f"Interactive figure: {self.alt}"
-
-    def _repr_html_(self) -> str:
-        return self.page
 
     def live(self, **finer: Slider) -> Any:
         """The same figure as ipywidgets, which call the frame function on every move.
@@ -119,8 +113,11 @@ class Explorer:
         widgets: dict[str, Any] = {}
 
         def redraw(_: object = None) -> None:
-            values = {name: controls[name].values[w.index] for name, w in widgets.items()}
-            view.value = _page([self.frame(**values)], [], self.alt, self.script)
+            frame = self.frame(**{n: controls[n].values[w.index] for n, w in widgets.items()})
+            if frame is None:
+                widgets[next(reversed(controls))].index -= 1  # which redraws
+            else:
+                view.value = Embedded(_data([frame], []), self.script, self.alt)._repr_html_()
 
         for name, control in controls.items():
             slider = partial(ipywidgets.SelectionSlider, continuous_update=False)
@@ -136,24 +133,22 @@ class Explorer:
         return ipywidgets.VBox([*widgets.values(), view])
 
 
-def explore(
-    frame: Callable[..., Panel | Sequence[Panel]], *, alt: str, script: str = "", **controls: Slider
-) -> Explorer:
+def explore(frame: Callable[..., Frame], *, alt: str, **controls: Slider) -> Explorer:
     """Call `frame` for every setting of the controls, and return the figure that shows them.
 
-    `frame` takes one keyword for each control and returns panels from `ipbook.show.panels`.
-    `alt` describes the figure to a screen reader. `script` may add kinds of panel to `PANELS`.
+    `frame` takes one keyword for each control and returns parts from `ipbook.show.panels`. Where
+    it returns None, the last slider ends. `alt` describes the figure to a screen reader.
     """
     count = math.prod(len(control.values) for control in controls.values())
     if count > MAX_FRAMES:
         raise ValueError(f"{count} frames is over the limit of {MAX_FRAMES}. Use fewer values.")
     settings = itertools.product(*(control.values for control in controls.values()))
     frames = [frame(**dict(zip(controls, values))) for values in settings]
-    return Explorer(frame, controls, alt, script, _page(frames, controls.values(), alt, script))
+    return Explorer(_data(frames, controls.values()), "explore(data);", alt, frame, controls)
 
 
-def _page(frames: list[Any], controls: Iterable[Slider], alt: str, script: str) -> str:
-    """The HTML of a figure. Whatever its frames have in common is stored once, in a pool."""
+def _data(frames: list[Frame], controls: Iterable[Slider]) -> dict[str, Any]:
+    """What the script draws. Whatever the frames have in common is stored once, in a pool."""
     pool: dict[str, int] = {}
 
     def share(part: Any) -> Any:
@@ -164,7 +159,7 @@ def _page(frames: list[Any], controls: Iterable[Slider], alt: str, script: str) 
         key = json.dumps(part)
         return {"@": pool.setdefault(key, len(pool))} if len(key) > 30 else part
 
-    data = {
+    return {
         "frames": [share(_plain([f] if isinstance(f, dict) else f)) for f in frames],
         "pool": [json.loads(key) for key in pool],
         "controls": [
@@ -172,7 +167,6 @@ def _page(frames: list[Any], controls: Iterable[Slider], alt: str, script: str) 
             for c in controls
         ],
     }
-    return Embedded(data, f"{script}\nexplore(data);", alt)._repr_html_()
 
 
 def _name(value: Any) -> str:

@@ -1,11 +1,12 @@
-"""What one frame of an interactive figure is made of.
+"""The parts that one frame of an interactive figure is made of.
 
-Each function returns plain data, which `interactive.js` draws. Panels (`plot`, `bars`, `image`,
+Each function returns plain data, which `interactive.js` draws. Parts (`plot`, `bars`, `image`,
 `table`, `text`, `svg`) sit side by side where there is room. Marks (`line`, `points`, `rule`)
 go inside a `plot`. Colours default to the book's palette, in order. Labelled points get a shape
 each, and so do labelled lines when there are three or more.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-Panel = dict[str, Any]
+Part = dict[str, Any]
 Mark = dict[str, Any]
 
 
@@ -25,7 +26,7 @@ def plot(
     xlim: tuple[float, float] | None = None,
     ylim: tuple[float, float] | None = None,
     square: bool = False,
-) -> Panel:
+) -> Part:
     """Axes labelled `x` and `y`. Limits left out cover every frame, so the axes stay still."""
     return _part("plot", marks=marks, x=x, y=y, title=title, xlim=xlim, ylim=ylim, square=square)
 
@@ -57,14 +58,39 @@ def bars(
     title: str,
     limit: float | None = None,
     highlight: int | None = None,
+    highlight_label: str = "",
     digits: int = 2,
-) -> Panel:
-    """Named level bars from zero to `limit`, with their values. `title` says what they measure."""
-    names = [str(label) for label in labels]
-    shown = [f"{round(value, digits) + 0:.{digits}f}" for value in np.asarray(values, float)]
+) -> Part:
+    """Named level bars from zero to `limit`, with their values. `title` says what they measure.
+
+    Bar number `highlight` is orange, and `highlight_label` says why. With `limit=1`, the values
+    are written as by `probability`.
+    """
+    write, spec = probability if limit == 1 else format, f"z.{digits}f"
     return _part(
-        "bars", labels=names, y=values, shown=shown, title=title, limit=limit, highlight=highlight
+        "bars",
+        labels=[str(label) for label in labels],
+        y=values,
+        shown=[write(value, spec) for value in np.asarray(values, float)],
+        title=title,
+        limit=limit,
+        highlight=highlight,
+        legend=highlight_label,
     )
+
+
+def probability(p: float, spec: str = ".2f") -> str:
+    """`format(p, spec)`, rounded down, so that it shows no threshold or certainty not yet reached.
+
+    >>> [probability(p, ".0%") for p in (0, 0.001, 0.29, 0.9899, 0.99, 0.999, 1)]
+    ['0%', '<1%', '29%', '98%', '99%', '>99%', '100%']
+    """
+    steps = 10 ** (int(spec[:-1].split(".")[1]) + 2 * spec.endswith("%"))
+    if not 0 < p < 1 - 1e-12:
+        return format(p, spec)
+    scaled = round(float(p) * steps, 9)  # or 0.29 would count as 28.999... hundredths
+    sign = "<" if scaled < 1 else ">" if scaled > steps - 1 else ""
+    return sign + format(min(max(math.floor(scaled), 1), steps - 1) / steps, spec)
 
 
 def image(
@@ -74,7 +100,7 @@ def image(
     seen: ArrayLike | None = None,
     heat: ArrayLike | None = None,
     boxes: Sequence[tuple[int, int, int, int]] = (),
-) -> Panel:
+) -> Part:
     """A picture with values from 0 to 1: height × width (1 is ink), or height × width × 3.
 
     Pixels outside the mask `seen` are veiled, `heat` (0 to 1) tints them from blue to yellow, and
@@ -88,18 +114,18 @@ def image(
 
 def table(
     header: Iterable[object], rows: Iterable[Iterable[object]], highlight: int | None = None
-) -> Panel:
-    """A small table. Cells are shown as `str` gives them."""
-    cells = [[str(cell) for cell in row] for row in [header, *rows]]
-    return _part("table", rows=cells, highlight=highlight)
+) -> Part:
+    """A small table. Entries are shown as `str` gives them."""
+    entries = [[str(entry) for entry in row] for row in [header, *rows]]
+    return _part("table", rows=entries, highlight=highlight)
 
 
-def text(words: str) -> Panel:
+def text(words: str) -> Part:
     """A sentence or two across the whole figure, read aloud by screen readers as it changes."""
     return _part("text", words=words)
 
 
-def svg(markup: str, title: str = "") -> Panel:
+def svg(markup: str, title: str = "") -> Part:
     """A drawing with a viewBox, across the whole figure. Its maker must escape any text in it.
 
     Draw ink in `currentColor` and paper in `var(--paper)`, so that it suits both themes.

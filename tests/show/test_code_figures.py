@@ -26,9 +26,20 @@ def test_the_tree_in_the_browser_is_as_short_as_huffmans(browser):
     for weights in [*extremes, *np.random.default_rng(0).integers(1, 101, (3, 6))]:
         for slider, weight in zip(figure.locator("input").all(), weights, strict=True):
             slider.fill(str(weight - 1))
-        said = re.findall(r"\d\.\d+", figure.locator(".panel.text").inner_text())
+        said = re.findall(r"\d\.\d+", figure.locator(".part.text").inner_text())
         truth = [finite.entropy(weights), finite.huffman_length(weights)]
         assert list(map(float, said)) == approx(truth, abs=6e-4)
         leaves = figure.get_by_label("Huffman's tree").locator("text").all_text_contents()
         depths = {leaf.split()[0]: len(leaf.split()[-1]) for leaf in leaves}
         assert np.average([depths[name] for name in NAMES], weights=weights) == approx(truth[1])
+
+
+def test_a_preset_sets_every_slider_and_suits_a_finger(browser):
+    with browser.new_page(viewport={"width": 320, "height": 900}) as page:
+        figure = code_explorer(NAMES, [1] * 6, {"Halving": [32, 16, 8, 4, 2, 2]})
+        page.set_content(figure._repr_html_())
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("button").click()
+        assert frame.get_by_role("button").bounding_box()["height"] >= 44
+        assert frame.locator("output").all_text_contents() == ["32", "16", "8", "4", "2", "2"]
+        assert re.findall(r"\d\.\d+", frame.locator(".part.text").inner_text()) == ["1.938"] * 2

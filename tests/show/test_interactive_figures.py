@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from ipbook.show import panels
@@ -35,6 +37,61 @@ def test_the_controls_select_the_frame_that_python_computed(show):
     expect(frame.locator("#view")).to_contain_text("5 times 1 is 5,")
 
 
+def countdown(length, step):
+    return panels.text(f"{length - step} to go") if step <= length else None
+
+
+def test_a_slider_ends_where_its_frames_do(show):
+    controls = {"length": Select("Length", [5, 2]), "step": Slider("Step", range(9))}
+    frame = show(explore(countdown, alt="Countdown", **controls))
+    for length in ("5", "2", "5"):
+        frame.get_by_role("combobox").select_option(label=length)
+        expect(frame.get_by_role("slider")).to_have_attribute("max", length)
+        frame.get_by_role("slider").press("End")
+        expect(frame.locator("output").last).to_have_text(length)
+        expect(frame.locator("#view")).to_have_text("0 to go")
+
+
+def test_a_live_slider_stops_at_the_last_frame():
+    figure = explore(countdown, length=Select("L", [2]), step=Slider("S", range(9)), alt="Count")
+    _, slider, view = figure.live().children
+    slider.index = 7
+    assert slider.index == 2 and "0 to go" in view.value
+
+
+def test_after_the_back_button_a_slider_agrees_with_its_figure(browser, tmp_path):
+    figure = explore(product, a=Slider("A", range(9)), b=Select("B", [1]), alt="Products")
+    (tmp_path / "figure.html").write_text(figure._repr_html_() + '<a href="next.html">next</a>')
+    (tmp_path / "next.html").write_text("Next")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "figure.html").as_uri())
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("slider").press("End")
+        page.get_by_text("next").click()
+        page.wait_for_url("**/next.html")
+        page.go_back()
+        page.wait_for_timeout(500)  # the browser restores controls after the page has loaded
+        value = frame.get_by_role("slider").input_value()
+        expect(frame.locator("#view")).to_contain_text(f"{value} times 1")
+
+
+def test_bars_explain_their_highlight_and_claim_no_certainty(show):
+    values = [0.9895, 0.0104, 0.0001, 0]
+    bars = panels.bars("abcd", values, title="P", limit=1, highlight=0, highlight_label="guess")
+    frame = show(explore(lambda: bars, alt="Bars"))
+    expect(frame.locator(".track + *")).to_have_text(["0.98", "0.01", "<0.01", "0.00"])
+    expect(frame.locator(".legend")).to_have_text("guess")
+
+
+@given(st.floats(1e-300, 1 - 1e-9), st.integers(1, 4))
+def test_a_written_probability_is_a_true_statement(p, digits):
+    words = panels.probability(p, f".{digits}f")
+    shown = float(words.lstrip("<>"))
+    assert 0 < shown < 1
+    close_below = shown - 1e-9 <= p < shown + 10**-digits
+    assert {"<": p < shown, ">": p > shown}.get(words[0], close_below)
+
+
 def test_text_stays_text(show):
     parts = [
         panels.text(MARKUP),
@@ -43,7 +100,7 @@ def test_text_stays_text(show):
         panels.plot(panels.line([0, 1], [0, 1], MARKUP), x=MARKUP, y="y"),
     ]
     frame = show(explore(lambda n: parts, n=Select(MARKUP, [MARKUP]), alt=MARKUP))
-    expect(frame.locator(".panel").filter(has_text=MARKUP)).to_have_count(4)
+    expect(frame.locator(".part").filter(has_text=MARKUP)).to_have_count(4)
     expect(frame.locator("option")).to_have_text(MARKUP)
     expect(frame.locator("b")).to_have_count(0)
 
