@@ -23,7 +23,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ipbook.files import atomic_write
+from ipbook.files import atomic_write, check_version
 from ipbook.progress import progress
 
 FORMAT = "ipbook-checkpoint"
@@ -38,9 +38,16 @@ class TrainingError(ValueError):
 
 @contextmanager
 def seeded(*seeds: int) -> Iterator[None]:
-    """Seed torch inside the block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
+    """Seed torch inside the block, and leave the caller's random state as it was.
+
+    GPUs are seeded only if CUDA is running already, so this never starts it.
+    """
+    seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
         yield
 
 
@@ -160,6 +167,35 @@ def _digest(values: Tensor) -> str:
     return hashlib.sha256(values.detach().cpu().contiguous().numpy().data).hexdigest()
 
 
+def write_tensors(
+    path: str | os.PathLike[str],
+    form: str,
+    header: Mapping[str, Any],
+    tensors: Mapping[str, Tensor],
+) -> None:
+    """Write a safetensors file, with a JSON header under the name of its format."""
+    copies = {name: t.cpu().contiguous().clone() for name, t in tensors.items()}
+    with atomic_write(path) as partial:
+        save_file(copies, partial, metadata={form: json.dumps(header)})
+
+
+def read_tensors(
+    path: str | os.PathLike[str], form: str, kind: str, newest: int, remedy: str
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The header and tensors of a file from `write_tensors`. Errors call the file a `kind`."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            header = json.loads((file.metadata() or {})[form])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        version = header["version"]
+    except FileNotFoundError:
+        raise
+    except (SafetensorError, KeyError, OSError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or is not a {kind}. {remedy}") from error
+    check_version(path, kind, version, newest)
+    return header, tensors
+
+
 def _save(
     path: str | os.PathLike[str],
     identity: Mapping[str, Any],
@@ -170,10 +206,8 @@ def _save(
     tensors = {f"model/{name}": t for name, t in model.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser/{index}/{name}": t for name, t in state.items() if t is not None}
-    copies = {name: t.cpu().contiguous().clone() for name, t in tensors.items()}
     header = {"version": VERSION, "settings": identity, "history": history}
-    with atomic_write(path) as partial:
-        save_file(copies, partial, metadata={FORMAT: json.dumps(header)})
+    write_tensors(path, FORMAT, header, tensors)
 
 
 def _resume(
@@ -183,18 +217,8 @@ def _resume(
     optimiser: Optimizer,
 ) -> History:
     remedy = "Give another checkpoint path, or delete that file to start afresh."
-    try:
-        with safe_open(path, framework="pt") as file:
-            header = json.loads((file.metadata() or {})[FORMAT])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, OSError) as error:
-        raise ValueError(f"{path} is damaged, or is not a checkpoint. {remedy}") from error
-    if header["version"] > VERSION:
-        raise ValueError(
-            f"{path} is a version {header['version']} checkpoint, and this ipbook reads up to "
-            f"version {VERSION}. Upgrade ipbook."
-        )
-    stored = header["settings"]
+    header, tensors = read_tensors(path, FORMAT, "checkpoint", VERSION, remedy)
+    stored = header.get("settings", {})
     changed = [name for name in {**stored, **identity} if stored.get(name) != identity.get(name)]
     if changed:
         raise ValueError(f"{path} comes from a run with different {', '.join(changed)}. {remedy}")

@@ -7,6 +7,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from ipbook.devices import deterministic
 from ipbook.training import FORMAT, TrainingError, one_cycle, seeded, train
 
 X = torch.arange(21 * 18.0).reshape(21, 2, 3, 3).mul(7).remainder(11) / 8
@@ -61,7 +62,7 @@ def test_least_squares_reaches_the_known_solution():
 @pytest.mark.parametrize(("every", "steps_left"), [(1, 3), (2, 6)])
 def test_a_killed_run_resumes_bit_for_bit(tmp_path, optimiser, every, steps_left, device):
     options = {"optimiser": optimiser, "device": device}
-    with torch.backends.cudnn.flags(enabled=False):
+    with deterministic():
         expected, expected_history, _ = run(**options)
         options |= {
             "checkpoint": tmp_path / "run.safetensors",
@@ -121,6 +122,10 @@ def test_damaged_and_newer_checkpoints_are_refused(tmp_path):
     save_file({}, path, metadata={FORMAT: json.dumps({"version": 99})})
     with pytest.raises(ValueError, match="Upgrade ipbook"):
         run(checkpoint=path)
+    for header in ({"version": "1"}, {"version": None}, {}, [1]):
+        save_file({}, path, metadata={FORMAT: json.dumps(header)})
+        with pytest.raises(ValueError, match="damaged"):
+            run(checkpoint=path)
     path.write_bytes(path.read_bytes()[:20])
     with pytest.raises(ValueError, match="damaged"):
         run(checkpoint=path)

@@ -11,21 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
+from ipbook.devices import deterministic
 from ipbook.models.protocol import Sample
-from ipbook.models.vae.autoencoder import Autoencoder
-from ipbook.models.vae.flow import Flow
-from ipbook.models.vae.settings import ASKING, FLOW, Settings
+from ipbook.models.vae.networks import Networks
+from ipbook.models.vae.settings import ASKING, FLOW, VAESettings
 from ipbook.training import History, one_cycle, seeded, train
-
-
-class Networks(nn.Module):
-    """The VAE and the flow, and the mean losses and CPU seconds of each epoch that made them."""
-
-    def __init__(self, grid: tuple[int, int], n_classes: int, settings: Settings) -> None:
-        super().__init__()
-        self.vae = Autoencoder(grid, n_classes, settings)
-        self.flow = Flow(grid, n_classes, settings)
-        self.log: dict[str, History] = {"vae": [], "flow": []}
 
 
 def deform(images: Tensor, grid: tuple[int, int], pixels: float) -> Tensor:
@@ -74,9 +64,9 @@ class RandomHistories:
         return seen[:, :-1] * (2 * images - 1)
 
 
-@torch.backends.cudnn.flags(enabled=True, deterministic=True)
+@deterministic()
 def fit_networks(
-    sample: Sample, settings: Settings, seed: int, device: torch.device, folder: Path | None
+    sample: Sample, settings: VAESettings, seed: int, device: torch.device, folder: Path | None
 ) -> Networks:
     """Train both networks, resuming from whatever checkpoints `folder` holds for this very fit."""
     grid = sample.layout.grid

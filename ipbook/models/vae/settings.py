@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 
-class Settings(BaseModel):
+class VAESettings(BaseModel):
     """Every setting, as `VAEFlow` describes it. The defaults are the `paper` preset."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -87,15 +87,15 @@ _TINY = {
 PRESETS: dict[str, dict[str, Any]] = {"paper": {}, "cpu": _CPU, "tiny": _TINY}
 
 
-def checked(values: dict[str, Any]) -> Settings:
+def checked(values: dict[str, Any]) -> VAESettings:
     """Settings from names and values, or a ValueError that says which is wrong."""
-    unknown = sorted(set(values) - set(Settings.model_fields))
+    unknown = sorted(set(values) - set(VAESettings.model_fields))
     if unknown:
         raise ValueError(
-            f"VAEFlow has no setting {unknown[0]!r}. It has {', '.join(Settings.model_fields)}."
+            f"VAEFlow has no setting {unknown[0]!r}. It has {', '.join(VAESettings.model_fields)}."
         )
     try:
-        return Settings(**values)
+        return VAESettings(**values)
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])

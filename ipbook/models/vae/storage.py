@@ -1,54 +1,67 @@
-"""Fitted networks as one safetensors file, with a versioned JSON header."""
+"""Trained networks as plain arrays, and as one safetensors file with a versioned JSON header."""
 
-import json
 import os
+from dataclasses import dataclass
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+import torch
 
-from ipbook.files import atomic_write
-from ipbook.models.vae.fitting import Networks
-from ipbook.models.vae.settings import Settings
-from ipbook.training import seeded
+from ipbook.arrays import Array
+from ipbook.models.vae.networks import Networks
+from ipbook.models.vae.settings import VAESettings
+from ipbook.training import History, read_tensors, seeded, write_tensors
 
 FORMAT = "ipbook-vae-flow"
 VERSION = 1
 
 
-def save_networks(path: str | os.PathLike[str], networks: Networks, settings: Settings) -> None:
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkWeights:
+    """All that training learned, in a form that belongs to no device."""
+
+    grid: tuple[int, int]
+    n_classes: int
+    arrays: dict[str, Array]
+    log: dict[str, History]
+
+    @classmethod
+    def of(cls, networks: Networks) -> "NetworkWeights":
+        arrays = {name: t.cpu().numpy() for name, t in networks.state_dict().items()}
+        return cls(networks.vae.grid, networks.vae.n_classes, arrays, networks.log)
+
+    def networks(self, settings: VAESettings) -> Networks:
+        """New networks with these weights, on the CPU and in evaluation mode."""
+        with seeded(0):  # making layers draws random numbers, which are the caller's
+            networks = Networks(self.grid, self.n_classes, settings)
+        networks.load_state_dict({name: torch.tensor(a) for name, a in self.arrays.items()})
+        networks.log = self.log
+        return networks.eval()
+
+
+def save_weights(
+    path: str | os.PathLike[str], weights: NetworkWeights, settings: VAESettings
+) -> None:
     header = {
         "version": VERSION,
-        "grid": networks.vae.grid,
-        "n_classes": networks.vae.n_classes,
+        "grid": weights.grid,
+        "n_classes": weights.n_classes,
         "settings": settings.model_dump(),
-        "log": networks.log,
+        "log": weights.log,
     }
-    tensors = {name: t.cpu().contiguous() for name, t in networks.state_dict().items()}
-    with atomic_write(path) as partial:
-        save_file(tensors, partial, metadata={FORMAT: json.dumps(header)})
+    tensors = {name: torch.tensor(array) for name, array in weights.arrays.items()}
+    write_tensors(path, FORMAT, header, tensors)
 
 
-def load_networks(path: str | os.PathLike[str]) -> tuple[Networks, Settings]:
-    """The networks, on the CPU and in evaluation mode, and the settings they were saved with."""
-    damaged = f"{path} is damaged, or is not a saved VAEFlow. Give a file that `save` wrote."
+def load_weights(path: str | os.PathLike[str]) -> tuple[NetworkWeights, VAESettings]:
+    """The weights, and the settings that they were saved with."""
     if os.path.isdir(path):
         raise ValueError(f"{path} is a folder. To reuse checkpoints, pass it as checkpoint=.")
+    remedy = "Give a file that `save` wrote."
+    header, tensors = read_tensors(path, FORMAT, "saved VAEFlow", VERSION, remedy)
     try:
-        with safe_open(path, framework="pt") as file:
-            header = json.loads((file.metadata() or {})[FORMAT])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        newer = header["version"] > VERSION
-        if not newer:
-            settings = Settings(**header["settings"])
-            with seeded(0):  # making layers draws random numbers, which are the caller's
-                networks = Networks(tuple(header["grid"]), header["n_classes"], settings)
-            networks.load_state_dict(tensors)
-            networks.log = header["log"]
-    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-        raise ValueError(damaged) from error
-    if newer:
-        raise ValueError(
-            f"{path} is a version {header['version']} model, and this ipbook reads up to "
-            f"version {VERSION}. Upgrade ipbook."
-        )
-    return networks.eval(), settings
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        weights = NetworkWeights(tuple(header["grid"]), header["n_classes"], arrays, header["log"])
+        settings = VAESettings(**header["settings"])
+        weights.networks(settings)
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged. {remedy}") from error
+    return weights, settings

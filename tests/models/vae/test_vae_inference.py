@@ -10,8 +10,8 @@ from scipy.stats import entropy
 
 import ipbook as ip
 from ipbook.models.protocol import Reveal
-from ipbook.models.vae import blocks, inference, information
-from ipbook.models.vae.fitting import Networks
+from ipbook.models.vae import inference
+from ipbook.models.vae.networks import Networks
 from ipbook.queries.layout import Layout
 from ipbook.training import seeded
 
@@ -72,20 +72,23 @@ class Exact:
             bits += [entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.ravel())]
         return np.array(bits) / np.log(2)
 
-    def sample(self, noise, histories, labels):
-        """What a perfect flow would draw, for histories that have all seen the same pixels."""
-        weights = torch.tensor(self.given(np.flatnonzero(histories[0])).sum(0))[labels.flatten()]
+    def sample(self, noise, history, labels):
+        """What a perfect flow would draw."""
+        weights = torch.tensor(self.given(np.flatnonzero(history)).sum(0))[labels]
         with seeded(int(1e6 * noise.abs().max())):
-            drawn = torch.multinomial(weights, noise.shape[2], replacement=True)
-        drawn = drawn.view(noise.shape[:3])
+            drawn = torch.multinomial(weights, noise.shape[1], replacement=True)
         return self.latents[drawn], torch.zeros(drawn.shape)
 
     def model(self, mode, samples, layout=LAYOUT, **changes):
         networks = copy.deepcopy(self.networks)
-        if mode == "recursive":  # this method trusts its flow, where the others correct or skip it
+        if (
+            mode == "recursive"
+        ):  # it relies on its flow, where the others correct or skip it
             networks.flow.sample = self.sample
         chosen = settings(inference=mode, samples=samples, pool=3 * samples, **changes)
-        return inference.FittedVAEFlow(networks, chosen, layout, PRIOR, seed=0)
+        model = inference.FittedVAEFlow(None, chosen, layout, PRIOR, seed=0, device="cpu")
+        model.networks = networks
+        return model
 
 
 @pytest.fixture(scope="module")
@@ -118,16 +121,19 @@ def test_information_and_posterior_converge_to_the_exact_ones(exact, mode):
     assert worst_error(exact, exact.model(mode, 10_000)) < 0.02
 
 
-@pytest.mark.parametrize("mode", ["weighted", "pool"])
-def test_every_input_of_a_shared_block_converges_to_its_own_answer(exact, mode):
-    model = exact.model(mode, 10_000)
-    model._room = 4 * 3 * 10_000  # four inputs to a block
-    histories = [[0], [1, 2], [3, 4], [5], [0, 1, 3], [2]]
-    reveals = [Reveal(np.array(seen), IMAGE[seen], 3 * i) for i, seen in enumerate(histories)]
-    states = model.update([model.start(0)] * len(reveals), reveals)
-    for seen, state, posterior in zip(histories, states, model.posterior(states)):
-        np.testing.assert_allclose(posterior, exact.given(seen).sum((0, 2)), atol=0.02)
-        np.testing.assert_allclose(state.bits, exact.bits(seen), atol=0.02)
+@pytest.mark.parametrize("shortlist", [None, 2])
+def test_a_fee_counts_until_it_is_paid(exact, shortlist):
+    def choices(**prices):
+        layout = Layout.of([2] * 6, grid=(2, 3), **prices)
+        model = exact.model("weighted", 200, layout, shortlist=shortlist)
+        start = model.start(0)
+        (later,) = model.update([start], [Reveal(np.array([0]), IMAGE[:1], 1)])
+        return model.choose([start, later], np.tile(np.arange(6) > 0, (2, 1)))[0].tolist()
+
+    first, second = choices()
+    with_fee = choices(fees=[(1000, [0, first, second])])
+    assert with_fee[0] not in (first, second) and with_fee[1] == second
+    assert choices(costs=np.arange(6) != with_fee[0])[0] == with_fee[0]
 
 
 def test_the_recursion_does_not_converge_with_a_poor_flow(exact):
@@ -146,7 +152,7 @@ def test_pixels_already_seen_carry_no_information(exact):
 
 def test_drawing_answers_agrees_with_summing_them(exact):
     wide = Layout.of([2] * 6, [pixels + [-1] * 6 for pixels in QUERIES], grid=(2, 3))
-    assert 2 ** wide.reveals.shape[1] > information.MOST_ANSWERS
+    assert 2 ** wide.reveals.shape[1] > inference.MOST_ANSWERS
     summed, drawn = (
         np.mean([list(walk(model, seed))[1][1].bits for seed in range(8)], axis=0)
         for model in (exact.model("weighted", 200, layout) for layout in (LAYOUT, wide))
@@ -181,14 +187,6 @@ def test_a_shortlist_scores_fewer_queries_and_changes_no_score(exact):
 
 def test_resampling_keeps_each_share_to_within_one_draw():
     weights = torch.tensor([[0.0, 0.26, 0.74, 0.0], [0.5, 0.0, 0.105, 0.395]])
-    (drawn,) = information.resample(weights[None], 40, [torch.Generator().manual_seed(0)])
+    drawn = inference.resample(weights, 40, torch.Generator().manual_seed(0))
     counts = torch.stack([row.bincount(minlength=4) for row in drawn])
     assert (counts - 40 * weights).abs().max() < 1
-
-
-def test_an_input_keeps_its_seat_in_any_company_and_gets_its_own_result_back():
-    seated = blocks.seat({0: 7, 1: 4, 2: 3, 3: 11, 4: 6}, size=4)
-    assert seated == [(1, -1, 4, 0), (-1, -1, -1, 2), (-1, -1, -1, 3)]
-    assert blocks.seat({0: 11}, size=4) == [(-1, -1, -1, 0)]
-    results = [10 * torch.tensor(block) for block in seated]
-    assert blocks.download(results, seated).tolist() == [0, 10, 20, 30, 40]

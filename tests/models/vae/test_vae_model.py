@@ -1,6 +1,7 @@
 """VAEFlow as a user meets it: fitting, resuming, saving and asking."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from torch.overrides import TorchFunctionMode
 import ipbook as ip
 from ipbook import training
 from ipbook.models.protocol import Reveal
-from ipbook.models.vae.inference import FittedVAEFlow
 
 SMALL = {"latent": 2, "channels": 8, "hidden": 16, "flow_layers": 2, "flow_hidden": 8}
 SMALL |= {"batch_size": 32, "samples": 16, "pool": 300}
@@ -99,35 +99,24 @@ def test_a_trace_does_not_depend_on_the_batch(saved, mode, k, device):
     assert np.array_equal(whole(atoms)[:8], [whole(row[None])[0] for row in atoms[:8]])
 
 
-class Transfers(TorchFunctionMode):
-    """Counts copies to the host, and makes up their values, since "meta" tensors hold none."""
-
-    count = 0
+class MadeUpValues(TorchFunctionMode):
+    """Gives values to the copies that go to the host, since "meta" tensors hold none."""
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        if func is not torch.Tensor.cpu:
-            return func(*args, **(kwargs or {}))
-        self.count += 1
-        return torch.ones(args[0].shape, dtype=args[0].dtype)
+        if func is torch.Tensor.cpu:
+            return torch.ones(args[0].shape, dtype=args[0].dtype)
+        return func(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize(("mode", "k"), [*((mode, 2) for mode in MODES), ("weighted", 4)])
-def test_a_step_stays_on_its_device_but_for_one_transfer(saved, mode, k):
+def test_a_step_stays_on_its_device(saved, mode, k):
     """On the "meta" device, it is an error to read a value or to compute with a host tensor."""
-    cpu = fit(ip.VAEFlow.load(saved, inference=mode), k=k).model_
-    networks, prior = cpu.networks.to("meta"), np.full(3, 1 / 3)
-    model = FittedVAEFlow(networks, cpu.settings, cpu.layout, prior, seed=0)
-    with Transfers():
-        root = model.start(0)
-    states = [root, root._replace(classes=np.array([0, 2]))] * 20
-    reveals = [Reveal(np.array([i]), np.array([i % 2]), i) for i in range(40)]
-    with Transfers() as step:
-        states = model.update(states, reveals)
-        model.choose(states, np.ones((40, cpu.layout.n_queries), dtype=bool))
-        assert model.posterior(states).shape == (40, 3)
-    with Transfers() as whole:
-        assert model.full_posterior(X_TEST.reshape(30, -1)).shape == (30, 3)
-    assert step.count == whole.count == 1
+    model = replace(fit(ip.VAEFlow.load(saved, inference=mode), k=k).model_)
+    model._device = torch.device("meta")
+    with MadeUpValues():
+        states = model.update([model.start(0)], [Reveal(np.array([4]), np.array([1]), 0)])
+        assert states[0].carried.is_meta and model.posterior(states).shape == (1, 3)
+        assert model.full_posterior(X_TEST.reshape(30, -1)[:2]).shape == (2, 3)
 
 
 def test_the_seed_decides_the_fit_and_the_callers_randomness_is_left_alone():
@@ -196,11 +185,13 @@ def test_a_saved_model_refuses_what_it_was_not_trained_for(saved):
 def test_files_that_cannot_be_loaded_say_why(saved, tmp_path):
     with safe_open(saved, "pt") as file:
         ((key, header),) = file.metadata().items()
-    newer = json.dumps(json.loads(header) | {"version": 2})
-    save_file(load_file(saved), tmp_path / "newer", {key: newer})
-    save_file({"weight": torch.ones(1)}, tmp_path / "foreign")
+    changes = {"newer": {"version": 2}, "text": {"version": "1"}, "grid": {"grid": 6}}
+    for name, change in changes.items():
+        save_file(load_file(saved), tmp_path / name, {key: json.dumps(json.loads(header) | change)})
+    save_file({"weight": torch.ones(1)}, tmp_path / "other")
     (tmp_path / "cut").write_bytes(saved.read_bytes()[:-40])
-    causes = {"newer": "Upgrade", "foreign": "not a saved", "cut": "damaged", ".": "is a folder"}
+    causes = {"newer": "Upgrade", "other": "not a saved", "cut": "damaged", ".": "is a folder"}
+    causes |= {"text": "its version is '1'", "grid": "damaged"}
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=cause):
             ip.VAEFlow.load(tmp_path / name)

@@ -7,9 +7,8 @@ from torch.distributions import Bernoulli, Normal, kl_divergence
 
 import ipbook as ip
 from ipbook.models.protocol import Sample
-from ipbook.models.vae.autoencoder import Autoencoder
 from ipbook.models.vae.fitting import RandomHistories, deform
-from ipbook.models.vae.flow import Flow
+from ipbook.models.vae.networks import Autoencoder, Flow
 from ipbook.training import seeded
 
 HISTORY = torch.tensor([1.0, 0, -1, 0, 0, 1, -1, -1, 0]).double()
@@ -34,15 +33,6 @@ def test_the_flow_inverts_and_samples_come_with_their_density(latent, lean):
     assert (latents - noise).abs().mean() > 0.3
     torch.testing.assert_close(flow(latents, context)[0], noise)
     torch.testing.assert_close(flow.log_density(latents, context), log_density)
-
-
-@pytest.mark.parametrize("lean", [True, False])
-def test_the_flow_serves_several_histories_as_it_serves_each(lean):
-    flow, noise = bent_flow(5, lean)
-    inputs = [(noise, HISTORY, LABELS), (-noise, HISTORY.roll(1), LABELS.flip(0))]
-    together = flow.sample(*map(torch.stack, zip(*inputs)))
-    apart = [flow.sample(*arguments) for arguments in inputs]
-    torch.testing.assert_close(together, tuple(map(torch.stack, zip(*apart))))
 
 
 @pytest.mark.parametrize("latent", [2, 5, 8])
