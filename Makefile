@@ -9,7 +9,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_N
 EXECUTE := $(ONE_THREAD) JOBS=$(JOBS) $(BIN)/python book/_ext/refresh.py
 PYTEST := $(ONE_THREAD) $(BIN)/pytest -n $(JOBS)
 
-.PHONY: book site test lint unit nbval browser lab refresh picture clean
+.PHONY: book site test lint unit nbval browser gpu lab refresh picture clean
 .NOTPARALLEL:
 
 # Execute a copy of every page, and build the site from it. Any warning is an error.
@@ -21,7 +21,8 @@ book site: $(READY)
 	$(BIN)/jupyter-book build _build/source --path-output . -q -W -n --keep-going
 	@echo "The book is built. Open file://$(CURDIR)/_build/html/index.html in a browser."
 
-test: lint unit nbval book browser
+# nbval executes the pages, so the site is then built from their stored outputs.
+test: lint unit nbval site browser
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -31,13 +32,21 @@ lint: $(READY)
 unit: $(READY)
 	$(PYTEST) --dist loadfile -m "not site"
 
-# Execute every page, and compare its outputs with the stored ones.
+# Execute a copy of every page in an empty folder, and compare its outputs with the stored ones.
 nbval: $(READY)
+	rm -rf _build/pages
+	@for page in $(PAGES); do \
+		folder=_build/pages/$${page%.ipynb}; mkdir -p $$folder && cp $$page $$folder || exit; done
 	IPBOOK_DATA= TQDM_DISABLE=1 $(PYTEST) --dist loadfile \
-		--nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg $(PAGES)
+		--nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg _build/pages
 
 browser: $(READY)
 	$(PYTEST) -m site tests/site
+
+# Time a short training of each network, and run the tests of CUDA. Fails without a working GPU.
+gpu: $(READY)
+	$(BIN)/python tests/training/time_networks.py cuda
+	$(BIN)/pytest -m cuda
 
 lab: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab --ServerApp.root_dir=. book/index.ipynb

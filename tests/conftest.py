@@ -15,9 +15,9 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("data") and not os.environ.get("IPBOOK_DATA"):
         pytest.skip("needs the full benchmarks: set IPBOOK_DATA to their folder")
     if item.get_closest_marker("cuda"):
-        import torch
+        from ipbook.devices import resolve_device
 
-        if not torch.cuda.is_available():
+        if resolve_device(None).type != "cuda":
             pytest.skip("needs a CUDA device")
 
 

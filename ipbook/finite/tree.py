@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.finite.distances import Distance
 from ipbook.finite.inputs import first_places
 from ipbook.finite.task import FiniteTask
+from ipbook.finite.tolerance import Distance
 from ipbook.models.protocol import TIE
 
 
@@ -80,7 +80,7 @@ class Tree:
             return self.task.query_names[self.query].removesuffix("?") + "?"
         posterior = self.posterior
         best = np.argmax(posterior >= posterior.max() - TIE)
-        doubt = f" ({posterior[best]:.0%})" if posterior[best] < 1 - TIE else ""
+        doubt = f" ({min(posterior[best], 0.99):.0%})" if posterior[best] < 1 - TIE else ""
         return f"{self.task.classes[best]}{doubt}"
 
     def nodes(self) -> Iterator["Tree"]:

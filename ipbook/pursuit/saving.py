@@ -33,6 +33,10 @@ CLASSES = {
     "pursuit.estimator": ["InformationPursuit"],
     "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
     "models.baselines": ["DecisionTree", "FittedTree", "FixedOrder", "RandomOrder", "Reordered"],
+    "models.vae": ["TrainedVAEFlow", "VAEFlow"],
+    "models.vae.inference": ["FittedVAEFlow"],
+    "models.vae.settings": ["VAESettings"],
+    "models.vae.storage": ["NetworkWeights"],
 }
 _HOMES = {name: f"ipbook.{module}" for module, names in CLASSES.items() for name in names}
 

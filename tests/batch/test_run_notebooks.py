@@ -41,11 +41,10 @@ def test_runs_at_toy_size(notebook, tmp_path, monkeypatch):
     assert str(tmp_path) not in record.path.read_text()
 
 
-@every_notebook
-def test_refuses_a_misspelt_name(notebook, tmp_path, monkeypatch):
+def test_papermill_fails_on_a_misspelt_name(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'seed'"):
-        execute(notebook, tmp_path, sead=1)
+        execute(ROOT / "book/runs/measure.ipynb", tmp_path, sead=1)
     assert not list(tmp_path.iterdir())
 
 
@@ -64,8 +63,10 @@ def check(text, values):
 
 
 @every_notebook
-def test_refuses_an_impossible_value_of_each_parameter(notebook, tmp_path, monkeypatch):
+def test_refuses_a_misspelt_name_and_impossible_values(notebook, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="Did you mean 'seed'"):
+        check(notebook.read_text(), toy_parameters(notebook) | {"sead": 1})
     for name in notebook_defaults(notebook).keys() - {"record"}:
         with pytest.raises(ValueError, match=f"'{name}' cannot take"):
             check(notebook.read_text(), toy_parameters(notebook) | {name: object()})

@@ -9,8 +9,7 @@ import pytest
 from pytest import approx
 
 from ipbook import finite
-from ipbook.finite import FiniteTask, InsufficientQueries, exact_complexity, gallery
-from ipbook.finite.exact import search
+from ipbook.finite import FiniteTask, InsufficientQueries, exact_complexity, gallery, search
 
 LOPSIDED = np.array([[0, 1, 3], [2, 0, 0.5], [1, 4, 0]])
 DISTANCES = [("tv", None), ("kl", None), ("wasserstein", None), ("wasserstein", LOPSIDED)]

@@ -4,6 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+import torch._dynamo  # optimisers import it, and it should not meet the mocks
 
 from ipbook.devices import deterministic, resolve_device
 from ipbook.training import seeded, train
@@ -20,11 +21,8 @@ def card(monkeypatch):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
         for name in ("_lazy_init", "get_rng_state", "manual_seed_all"):
-            monkeypatch.setattr(torch.cuda, name, start)
-        if fault is None:
-            monkeypatch.setattr(torch, "ones", lambda n, device: ones(n))
-        else:
-            monkeypatch.setattr(torch, "ones", start)
+            monkeypatch.setattr(torch.cuda, name, lambda *_: start())
+        monkeypatch.setattr(torch, "ones", lambda n, device: start() if fault else ones(n))
         return start
 
     return install
