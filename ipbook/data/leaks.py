@@ -77,8 +77,9 @@ def is_identifier(column: pd.Series, labels: Array | None = None) -> bool:
         return bool(each < MANY or in_runs)
     if not numeric:
         numbered = in_runs and each < MANY and all(re.search(r"\d", str(v)) for v in values)
-        return bool(each < 1.1 or numbered) and not getattr(column.dtype, "ordered", False)
-    if QUANTITY.search(heading) or not (in_runs and each <= 5 or each < 1.1):
+        rare = each < 1.1 or (len(values) >= 50 and np.bincount(places).max() <= 3)
+        return bool(rare or numbered) and not getattr(column.dtype, "ordered", False)
+    if QUANTITY.search(heading) or each > 5:
         return False
     numbers = as_numbers(column)
     distinct, counts = np.unique(numbers, return_counts=True)
@@ -104,10 +105,10 @@ def _too_regular(distinct: Array, counts: Array) -> bool:
     Measured values fall as a Poisson process does, so the variance of their counts is their mean.
     """
     gaps = np.diff(distinct).clip(1, 2**53).astype(np.int64)
-    gaps = np.minimum(gaps, np.quantile(gaps, 0.9, method="higher"))  # numbers may come in blocks
+    gaps = gaps[gaps <= 10 * np.quantile(gaps, 0.9)]  # numbers may come in blocks
     slots = 1 + gaps.sum() / np.gcd.reduce(gaps)
     dispersion = (counts**2).sum() / counts.sum() - counts.sum() / slots
-    return bool((1 - dispersion) * np.sqrt(slots / 2) > 3)
+    return bool((1 - dispersion) * np.sqrt(slots / 2) > (3 if counts.max() == 1 else 4))
 
 
 def find_copies(parts: list[Any], labels: Array) -> tuple[Array, Array]:

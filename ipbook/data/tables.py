@@ -166,7 +166,7 @@ def _read_text(path: Path, encoding: str | None) -> str:
     ):
         # Its own ranking would take a short UTF-8 text with a few symbols for Windows-1252.
         text = str(min(readings, key=lambda one: "utf_8" not in one.could_be_from_charset))
-    if text is None or "\0" in text:
+    if text is None or "\0" in text[:100]:
         raise ValueError(
             f"{path.name} cannot be read as text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
             "Save it as CSV UTF-8, or name its encoding, as in encoding='shift_jis'."

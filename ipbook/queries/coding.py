@@ -57,7 +57,9 @@ class Coding:
         values = np.unique(numbers[present])
         if len(values) <= (bins or FEW_NUMBERS):
             edges = np.array([between(low, high) for low, high in pairwise(values)])
-            names = [*constant._in_words(values), "missing"]
+            short = np.array([x if x.is_integer() else float(f"{x:.7g}") for x in values])
+            shown = short if type.kind == "number" and len(set(short)) == len(values) else values
+            names = [*constant._in_words(shown), "missing"]
             return cls(column.name, type, names, len(values), len(values), edges)
         unit = DAY if type.kind != "number" and not (values % DAY).any() else 1
         edges = find_edges(
@@ -135,8 +137,7 @@ class Coding:
 
     def _in_words(self, numbers: Array) -> list[str]:
         if self.kind == "number":
-            attempts = ([f"{number:.{digits}g}" for number in numbers] for digits in (7, 17))
-            return next(words for words in attempts if len(set(words)) == len(numbers))
+            return [in_words(number) for number in numbers]
         times = np.rint(numbers * 1e6).astype(np.int64).astype("timedelta64[us]")
         if self.kind == "duration":
             words = [str(pd.Timedelta(time)).removeprefix("0 days ") for time in times]

@@ -112,8 +112,9 @@ def test_the_test_images_of_silhouettes_that_occur_in_training_are_counted():
 def test_copies_of_training_examples_in_a_test_set_are_counted(kind, copies):
     X, tested = ORIGINALS[kind], slice(200 - copies, None)
     data = split(X[:200], LABELS[:200], test=(X[tested], LABELS[tested]))
-    assert data.copies_in_test == copies
-    assert [note[:9] for note in data.notes] == ["17 of the"] * (copies > 0)
+    equal = sum(any(np.array_equal(x, old) for old in X[:200]) for x in X[tested]) if copies else 0
+    assert data.copies_in_test == equal >= copies
+    assert [note[:9] for note in data.notes] == [f"{equal} of the"] * (copies > 0)
 
 
 def test_chance_repeats_in_a_test_set_are_not_copies():
@@ -140,6 +141,7 @@ VISITS = np.repeat(range(400), rng.integers(1, 4, 400))[:400]
         ("x", GAPPED[np.arange(400) // 2]),
         ("x", np.cumsum(rng.integers(1, 9, 400)) + 10**5 * SORTED),
         ("x", np.where(rng.random(400) < 0.1, np.nan, 10 * np.arange(400))),
+        ("x", rng.permutation(400) // 2),
         ("x", [f"P{i // 2:03}" for i in range(400)]),
     ],
 )
@@ -168,6 +170,12 @@ def test_identifiers_are_found(name, values):
 )
 def test_measurements_and_categories_stay_though_the_file_is_sorted(name, values):
     assert Schema.of(pd.DataFrame({name: values}), SORTED).identifiers == []
+
+
+@pytest.mark.parametrize("n", [25, 400, 20_000])
+def test_random_whole_numbers_are_never_too_regular(n):
+    X = np.random.default_rng(0).integers(0, np.geomspace(20, 10**6, 40).astype(int), (n, 40))
+    assert Schema.of(np.sort(X, axis=0), np.arange(n) % 2).identifiers == []
 
 
 def test_identifiers_are_judged_before_the_table_is_split():

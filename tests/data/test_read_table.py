@@ -87,7 +87,7 @@ def test_rows_without_a_label_are_dropped_with_a_warning(read, row):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
-@pytest.mark.parametrize("word", ["Genève", "Zürich", "£ 5 – 10", "ÉÈÀ", "€5", "a§¶¤¦", "naïve’s"])
+@pytest.mark.parametrize("word", ["Genève", "Zürich", "£ 5 – 10", "ÉÈÀ", "€€", "a§¶¤¦", "naïve’s"])
 def test_the_usual_encodings_need_no_option(read, encoding, word):
     for end in ("", "\n"):
         X, _ = read(f"town,class\n{word},a\nx,b{end}", saved_as=encoding)
