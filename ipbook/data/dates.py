@@ -14,14 +14,18 @@ from ipbook.arrays import Array
 
 MONTHS = "january february march april may june july august september october november december"
 MONTH = {n: i for i, name in enumerate(MONTHS.split(), 1) for n in (name, name[:3], name[:4])}
+MONTH |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 ZONES = {
     "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3,
     "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7,
     "MDT": -6, "PST": -8, "PDT": -7,
 }  # fmt: skip
-ZONE = re.compile(rf" ?\b({'|'.join(ZONES)})\b(?![+-])")
+ZONE = re.compile(rf" ?\b({'|'.join(ZONES)})\b")
+ASIDES = re.compile(r"\b(UTC|GMT)(?=[+-])| ?[(\[][^\d]+[)\]]$|(?<=[ap])\.(?=m)|(?<=\.m)\.", re.I)
 CLOCK = re.compile(
-    r"(?:T|,? (?:at )?)(\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:Z|[+-]\d\d:?\d*))?)(?= \d{4}$|$)", re.I
+    r"(?:T|,? (?:at )?)(\d\d?(?::\d\d[\d:.]*(?: ?[ap]m)?| ?[ap]m)(?: ?(?:Z|[+-][\d:]+))?)"
+    r"(?= \d{4}$|$)",
+    re.IGNORECASE,
 )
 WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(st|nd|rd|th)\b( of)?")
 SPELLINGS = [  # a and b are the day and the month, in an order that the column must settle
@@ -37,6 +41,8 @@ SPELLINGS = [  # a and b are the day and the month, in an order that the column 
         r"NAME(~(?=\d{4})|-)(?P<y>\d\d|\d{4})",
         r"(?P<y>(19|20)\d\d)[-/](?P<m>\d\d)",
         r"(?P<m>\d\d?)[-/](?P<y>(19|20)\d\d)",
+        r"(?P<y>\d{4})~(?P<m>q[1-4])",
+        r"(?P<m>q[1-4])~(?P<y>\d{4})",
         r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",
     )
 ]
@@ -57,7 +63,7 @@ class Calendar(NamedTuple):
 
 def split_date(text: str) -> dict[str, str] | None:
     """The parts of a date and its time of day, if the text is spelt like one."""
-    text = ZONE.sub(lambda zone: f"{ZONES[zone[1]]:+03}:00", text)
+    text = ZONE.sub(lambda zone: f"{ZONES[zone[1]]:+03}:00", ASIDES.sub("", text))
     clock = CLOCK.search(text)
     day = WEEKDAY.sub("", CLOCK.sub("", text).lower())
     for spelling in SPELLINGS:
