@@ -117,7 +117,7 @@ class FittedWords:
         """Each input's answers, as a sparse array. A word's atom is 1 where the text has it."""
         table = self._table(X)
         parts = [
-            _counter(vocabulary=words).transform(as_texts(table[name]))
+            _counter(vocabulary=words).transform(as_texts(table[name])).astype(np.uint8)
             for name, words in self.vocabulary.items()
             if words
         ]
@@ -135,6 +135,20 @@ class FittedWords:
         if self.columns and atom < self.columns.layout.n_atoms:
             return self.columns.value_names(atom)
         return ["no", "yes"]
+
+    def marked(self, X: Any, asked: Array) -> list[tuple[str, bool]]:
+        """The text of the one input in `X`, in pieces, with True for the words that were asked."""
+        first = self.layout.n_queries - len(self.words)
+        wanted, pieces = {self.words[query - first] for query in asked if query >= first}, []
+        for name in self.vocabulary:
+            (text,) = as_texts(self._table(X)[name])
+            found = np.zeros(len(text), dtype=bool)
+            for word, start, end in find_words(text):
+                found[start:end] |= (name, word) in wanted
+            cuts = [0, *np.flatnonzero(np.diff(found)) + 1, len(text)]
+            pieces += [("\n", False)] if pieces else []
+            pieces += [(text[a:b], bool(found[a])) for a, b in pairwise(cuts) if a < b]
+        return pieces
 
     def summary(self) -> dict[str, Any]:
         rest = self.columns.summary() if self.columns else {}
@@ -180,7 +194,7 @@ def _counter(**settings: Any) -> Any:
     def split(text: str) -> list[str]:
         return [word for word, _, _ in find_words(text)]
 
-    return CountVectorizer(analyzer=split, binary=True, dtype=np.uint8, **settings)
+    return CountVectorizer(analyzer=split, binary=True, **settings)
 
 
 def _commonest(texts: list[str], size: int) -> list[str]:
