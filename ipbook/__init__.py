@@ -10,8 +10,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ipbook.data": ["load_dataset", "read_images", "read_table"],
-    "ipbook.queries": ["Columns", "Concepts", "HalfSpaces", "Patches"],
+    "ipbook.queries": ["Columns", "Concepts", "HalfSpaces", "Patches", "Similarity", "Words"],
     "ipbook.models.exemplars": ["Exemplars"],
+    "ipbook.models.word_counts": ["WordCounts"],
     "ipbook.models.vae": ["VAEFlow"],
     "ipbook.pursuit.estimator": ["InformationPursuit"],
     "ipbook.pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],

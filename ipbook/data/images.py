@@ -70,9 +70,9 @@ def read_images(folder: str | Path, *, size: Size | None = None) -> tuple[Array,
     return (pictures if pictures.shape[3] == 3 else pictures[..., 0]), np.array(labels)
 
 
-def split_folders(folder: Path) -> dict[str, Path]:
+def split_folders(folder: Path, suffixes: set[str] = SUFFIXES) -> dict[str, Path]:
     """The folders named like `train` and `test`, if there is a `train` and no class beside them."""
-    inside = [path for path in _visible(folder) if path.is_dir() and _has_pictures(path)]
+    inside = [path for path in visible(folder) if path.is_dir() and count_files(path, suffixes)]
     found = _named_as_splits(inside)
     return found if "train" in found and len(found) == len(inside) else {}
 
@@ -87,25 +87,25 @@ def _named_as_splits(folders: list[Path]) -> dict[str, Path]:
     return found
 
 
-def _has_pictures(folder: Path) -> bool:
-    return any(file.suffix.lower() in SUFFIXES for file in _files(folder))
+def count_files(folder: Path, suffixes: set[str]) -> int:
+    return sum(file.suffix.lower() in suffixes for file in files_in(folder))
 
 
 def _has_own_pictures(folder: Path) -> bool:
-    return any(path.suffix.lower() in SUFFIXES for path in _visible(folder))
+    return any(path.suffix.lower() in SUFFIXES for path in visible(folder))
 
 
-def _visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in CLUTTER)
 
 
-def _files(path: Path) -> Iterator[Path]:
+def files_in(path: Path) -> Iterator[Path]:
     """The files at any depth. A link back to a folder above is not followed."""
     if not path.is_dir():
         yield path
     elif not (path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())):
-        for inner in _visible(path):
-            yield from _files(inner)
+        for inner in visible(path):
+            yield from files_in(inner)
 
 
 def _list_pictures(folder: Path) -> tuple[list[Path], list[str]]:
@@ -117,11 +117,11 @@ def _list_pictures(folder: Path) -> tuple[list[Path], list[str]]:
             "one, or all at once with ipbook.data.load."
         )
     paths, labels, skipped = [], [], []
-    for entry in _visible(folder):
+    for entry in visible(folder):
         if not entry.is_dir():
             skipped += [entry] if entry.suffix.lower() in SUFFIXES else []
             continue
-        files = list(_files(entry))
+        files = list(files_in(entry))
         found = [file for file in files if file.suffix.lower() in SUFFIXES]
         paths += found
         labels += [tidy(entry.name)] * len(found)

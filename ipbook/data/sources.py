@@ -12,8 +12,9 @@ import numpy as np
 from ipbook.arrays import Array
 from ipbook.data.benchmarks import BENCHMARKS, load_dataset
 from ipbook.data.checks import Size
-from ipbook.data.images import SUFFIXES, read_images, split_folders
+from ipbook.data.images import SUFFIXES, count_files, read_images, split_folders
 from ipbook.data.tables import PARQUET, read_table
+from ipbook.data.texts import read_texts
 
 MAX_ARRAY_BYTES = 2_000_000_000
 ARRAY_NAMES = [("x", "y"), ("x_train", "y_train")]
@@ -45,11 +46,12 @@ def load(
             - a benchmark's name, as for `load_dataset`, whose labels come as the classes' names;
             - a table, as for `read_table`;
             - a folder, as for `read_images`, or one with such folders named `train` and `test`;
+            - the same with a `.txt` file for each example in place of a picture;
             - an `.npz` file with the arrays `x` and `y`, or `x_train`, `y_train`, `x_test` and
               `y_test`. If it has `class_names`, the labels number those from 0.
         target: A table's column of labels.
         size: The size at which to read a folder's pictures.
-        encoding: A text table's encoding.
+        encoding: The encoding of a text table or of `.txt` files.
         decimal: A text table's decimal mark.
         dayfirst: Whether a table's dates have the day before the month.
 
@@ -68,7 +70,7 @@ def load(
             f"benchmarks {', '.join(BENCHMARKS)}. Check the spelling."
         )
     if path.is_dir() and path.suffix.lower() not in PARQUET:
-        return _load_folder(path, size)
+        return _load_folder(path, size, encoding)
     if path.suffix.lower() == ".npz":
         return _load_arrays(path)
     if path.suffix.lower() in {*SUFFIXES, ".npy", ".tar", ".json", ".pkl", ".pt"}:
@@ -80,14 +82,18 @@ def load(
     return Loaded(X, y, None)
 
 
-def _load_folder(folder: Path, size: Size | None) -> Loaded:
-    splits = split_folders(folder)
-    X, y = read_images(splits.get("train", folder), size=size)
+def _load_folder(folder: Path, size: Size | None, encoding: str | None) -> Loaded:
+    texts = count_files(folder, {".txt"}) > count_files(folder, SUFFIXES) * 2
+    splits = split_folders(folder, {".txt"} if texts else SUFFIXES)
+    train = splits.get("train", folder)
+    X, y = read_texts(train, encoding) if texts else read_images(train, size=size)
     held_out = splits.get("test", splits.get("validation"))
     if held_out is None:
         return Loaded(X, y, None)
     if len(splits) == 3:
         warnings.warn(f"{splits['validation']} is not used, as there is a test set.", stacklevel=3)
+    if texts:
+        return Loaded(X, y, read_texts(held_out, encoding))
     X_test, y_test = read_images(held_out, size=X.shape[1:3])
     if X.ndim != X_test.ndim:
         X, X_test = (x if x.ndim == 4 else np.stack([x] * 3, axis=3) for x in (X, X_test))

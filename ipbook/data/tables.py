@@ -76,7 +76,7 @@ def read_table(
         table, separator = _read_parquet(path), ""
     else:
         workbook = path.suffix.lower() in WORKBOOKS
-        text = _read_sheet(path, target, decimal) if workbook else _read_text(path, encoding)
+        text = _read_sheet(path, target, decimal) if workbook else read_text(path, encoding)
         table, separator = _cells(path, text, target)
     y = table.pop(_find_target(path, list(table), target))
     y = y if parquet else _as_text(y)
@@ -146,7 +146,7 @@ def _read_sheet(path: Path, target: Any, decimal: str | None) -> str:
     return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
 
 
-def _read_text(path: Path, encoding: str | None) -> str:
+def read_text(path: Path, encoding: str | None) -> str:
     try:
         with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
             content = file.read(MAX_TEXT_BYTES + 1)

@@ -67,8 +67,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         """Fit the queries and the model. Examples in one of `groups` are never split apart."""
         return self.fit_model(*self.fit_queries(Examples.of(X, y, groups)))
 
-    def fit_queries(self, examples: Examples) -> tuple[Examples, Examples]:
-        """The first half of `fit`. Return the examples to learn from, and those set aside."""
+    def fit_queries(self, examples: Examples) -> tuple[Examples, Examples, Array]:
+        """The first half of `fit`: examples to learn from, others set aside, the first's atoms."""
         for name, example in (("queries", "ip.Patches(3)"), ("model", "ip.Auto()")):
             part = getattr(self, name)
             if part is not None and (isinstance(part, type) or not hasattr(part, "fit")):
@@ -83,17 +83,21 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         if any(hasattr(rule, "fit") for rule in self.stopping_rules()):
             train, aside = _set_aside(examples, self.seed)
         queries = default_queries(train.X) if self.queries is None else self.queries
-        self.queries_ = queries.fit(train.X, train.labels, self.seed)
+        if hasattr(queries, "fit_encode"):
+            self.queries_, atoms = queries.fit_encode(train, self.seed)
+        else:
+            self.queries_ = queries.fit(train.X, train.labels, self.seed)
+            atoms = self.queries_.encode(train.X)
         self.classes_ = examples.classes
         if len(shape := getattr(train.X, "shape", ())) == 2:
             self.n_features_in_ = shape[1]
-        return train, aside
+        return train, aside, atoms
 
-    def fit_model(self, train: Examples, aside: Examples) -> Self:
+    def fit_model(self, train: Examples, aside: Examples, atoms: Array) -> Self:
         """The second half: the model, its temperature, and the rules that learn."""
         counts = np.ones(len(train.classes)) if self.balanced else np.bincount(train.labels)
         groups = np.unique(train.groups, return_inverse=True)[1]
-        atoms, layout = self.queries_.encode(train.X), self.queries_.layout
+        layout = self.queries_.layout
         sample = Sample(atoms, train.labels, layout, counts / counts.sum(), groups)
         model = default_model() if self.model is None else self.model
         fitted = model.fit(sample, self.seed, self.device)

@@ -30,6 +30,10 @@ VERSION = 1
 
 # The classes that a file may name. Each is rebuilt by calling it with its fields.
 CLASSES = {
+    "queries.words": ["Words", "FittedWords"],
+    "queries.similarity": ["Similarity", "FittedSimilarity", "Space"],
+    "queries.embedding": ["Embedder"],
+    "models.word_counts": ["WordCounts", "FittedWordCounts"],
     "pursuit.estimator": ["InformationPursuit"],
     "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
     "models.baselines": ["DecisionTree", "FittedTree", "FixedOrder", "RandomOrder", "Reordered"],

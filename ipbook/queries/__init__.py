@@ -1,22 +1,43 @@
 """What may be asked."""
 
+from itertools import islice
 from typing import Any
 
+from scipy import sparse
+
 from ipbook.arrays import Array, as_array
+from ipbook.data.cells import as_frame, is_prose
+from ipbook.data.texts import is_texts
 from ipbook.queries.columns import Columns
 from ipbook.queries.concepts import Concepts
 from ipbook.queries.halfspaces import HalfSpaces
 from ipbook.queries.layout import Layout, QuerySet
 from ipbook.queries.patches import Patches, as_pictures
+from ipbook.queries.similarity import Similarity
+from ipbook.queries.words import Words
 
-__all__ = ["Columns", "Concepts", "HalfSpaces", "Layout", "Patches", "default_queries"]
+__all__ = [
+    "Columns", "Concepts", "HalfSpaces", "Layout", "Patches", "Similarity", "Words",
+    "default_queries",
+]  # fmt: skip
 
 
 def default_queries(X: Any) -> QuerySet:
-    """3 × 3 patches for pictures (smaller, if the pictures are), and columns for a table."""
-    if len(getattr(X, "shape", ())) == 2 or not len(X) or as_array(next(iter(X))).ndim < 2:
-        return Columns()
-    return Patches(min(3, *as_pictures(X[:1]).shape[1:3]))
+    """Words for texts, columns for a table, similarity for colour pictures, patches for grey ones.
+
+    A table with a column of free text gets words, which ask its other columns too. Patches are
+    3 × 3, or smaller if the pictures are.
+    """
+    table = len(getattr(X, "shape", ())) == 2
+    if not table and is_texts(X):
+        return Words()
+    if table or not len(X) or as_array(next(iter(X))).ndim < 2:
+        has_prose = not sparse.issparse(X) and any(is_prose(c) for _, c in as_frame(X).items())
+        return Words() if has_prose else Columns()
+    some = [as_pictures([picture]) for picture in islice(X, 0, None, len(X) // 100 + 1)]
+    if any(picture.ndim == 4 and (picture != picture[..., :1]).any() for picture in some):
+        return Similarity()
+    return Patches(min(3, *some[0].shape[1:3]))
 
 
 def screened(queries: QuerySet | None, X: Any, labels: Array) -> QuerySet:

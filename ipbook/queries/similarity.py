@@ -24,6 +24,7 @@ PICTURE_MODEL = "facebook/dinov2-small"
 ANSWERS = 4
 SHOWN = 3  # examples that define an answer
 SMALLEST_CLUSTER = 10
+FEW_CLASSES = 8
 FOLDS = 5
 THUMBNAIL = (96, 96)
 
@@ -190,7 +191,7 @@ def _clusters(vectors: Array, labels: Array, seed: int) -> list[Array]:
         rows = np.flatnonzero(labels == label)
         clusters[rows.tobytes()] = rows
         distinct = len(np.unique(vectors[rows], axis=0))
-        for k in (2, 4) if labels.max() < 7 else (2,):
+        for k in (2, 4) if labels.max() + 1 < FEW_CLASSES else (2,):
             if distinct >= k * SMALLEST_CLUSTER:
                 parts = KMeans(k, n_init=1, random_state=seed % 2**32).fit_predict(vectors[rows])
                 large = np.flatnonzero(np.bincount(parts) >= SMALLEST_CLUSTER)
@@ -207,7 +208,9 @@ def _analyse(vectors: Array, labels: Array, clusters: list[Array]) -> tuple[Spac
     residuals = (points - points.groupby(labels[rows]).transform("mean")).to_numpy()
     variances, directions = np.linalg.eigh(ledoit_wolf(residuals, assume_centered=True)[0])
     whiten = directions / np.sqrt(variances.clip(0) + (1e-3 * points.var().mean() or 1))
-    means = np.array([vectors[own].mean(axis=0) for own in clusters], dtype=float)
+    means = points.groupby(labels[rows]).mean().to_numpy()
+    if len(means) < FEW_CLASSES:  # two classes alone would leave one axis
+        means = np.array([vectors[own].mean(axis=0) for own in clusters], dtype=float)
     _, spreads, span = np.linalg.svd((means - means.mean(axis=0)) @ whiten, full_matrices=False)
     space = Space(means.mean(axis=0), whiten @ span[spreads > 1e-4 * spreads[0]].T, np.empty(0))
     points = space.project(vectors)

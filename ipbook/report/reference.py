@@ -29,11 +29,13 @@ MOST_ROWS, MOST_CELLS = 20_000, 3_000_000  # of training data, so that all this 
 def unreduced(queries: FittedQueries, *parts: tuple[Any, Any]) -> list[Any]:
     """Each pair of inputs and atoms as rows of numbers, with any detail that the atoms lost.
 
-    Texts and photographs have no such form, so their atoms stand for them.
+    Words stand for texts. Where questions come from an embedding, that stands for the inputs.
     """
     atoms = [atoms for _, atoms in parts]
     if sparse.issparse(atoms[0]):
         return [sparse.csr_matrix(each, dtype=np.float32) for each in atoms]
+    if hasattr(queries, "embed"):
+        return [queries.embed(X) for X, _ in parts]
     if hasattr(queries, "numbers"):
         tables = [each.astype(np.float32) for each in atoms]
         for table, (X, _) in zip(tables, parts, strict=True):
