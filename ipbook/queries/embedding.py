@@ -165,7 +165,9 @@ def as_items(X: Any) -> list[Any]:
 def as_image(picture: Array) -> Image.Image:
     """An RGB image from pixels that run from 0 to 1, or from 0 to 255."""
     if picture.ndim < 2:
-        raise ValueError("A pretrained model takes texts or pictures. For a table use ip.Columns().")
+        raise ValueError(
+            "A pretrained model takes texts or pictures. For a table use ip.Columns()."
+        )
     pixels = as_pictures(picture[None])[0].astype(np.float32)
     if pixels.min() < 0 or pixels.max() > 255:
         raise ValueError("Pixels must run from 0 to 1 or from 0 to 255. Undo any normalisation.")

@@ -89,10 +89,14 @@ class Similarity:
         else:
             clusters = _clusters(vectors, train.labels, seed)
             space, chosen = _analyse(vectors, train.labels, clusters)
+            distinct = list(pd.Series(map(frozenset, chosen)).drop_duplicates().index)
+            space = space._replace(anchors=space.anchors[distinct])
+            clusters, chosen = ([each[i] for i in distinct] for each in (clusters, chosen))
             shown = [[_displayed(items[row]) for row in rows] for rows in chosen]
             owners = train.labels[[rows[0] for rows in chosen]]
             names = [_describe(items[rows[0]], train, rows) for rows in chosen]
-            likeness, folds = space.likeness(vectors), deal(train.labels, train.groups, FOLDS, seed)
+            likeness = space.likeness(vectors)
+            folds = deal(train.labels, pd.factorize(train.groups)[0], FOLDS, seed)
             for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
                 rest = [rows if held[rows].all() else rows[~held[rows]] for rows in clusters]
                 likeness[held] = _analyse(vectors, train.labels, rest)[0].likeness(vectors[held])
@@ -177,26 +181,26 @@ class FittedSimilarity:
             "embedding": self.model,
             "revision": self.embed.revision,
             "questions": len(self.choices),
-            "meaning": f"This is the difficulty left over for someone who already has {self.model}. "
-            "It cannot be compared with a number from another model or other questions.",
+            "meaning": "This is the difficulty left over for someone who already has "
+            f"{self.model}. It cannot be compared with a number from another model or query set.",
         }
 
 
 def _clusters(vectors: Array, labels: Array, seed: int) -> list[Array]:
-    """The rows of each class, then of its halves by k-means, and if classes are few its quarters."""
+    """The rows of each class, of its two k-means clusters, and if classes are few of its four."""
     from sklearn.cluster import KMeans  # slow to import
 
-    clusters = {}
+    clusters = []
     for label in range(labels.max() + 1):
         rows = np.flatnonzero(labels == label)
-        clusters[rows.tobytes()] = rows
+        clusters.append(rows)
         distinct = len(np.unique(vectors[rows], axis=0))
         for k in (2, 4) if labels.max() + 1 < FEW_CLASSES else (2,):
             if distinct >= k * SMALLEST_CLUSTER:
                 parts = KMeans(k, n_init=1, random_state=seed % 2**32).fit_predict(vectors[rows])
                 large = np.flatnonzero(np.bincount(parts) >= SMALLEST_CLUSTER)
-                clusters |= {rows[parts == part].tobytes(): rows[parts == part] for part in large}
-    return list(clusters.values())
+                clusters += [rows[parts == part] for part in large]
+    return clusters
 
 
 def _analyse(vectors: Array, labels: Array, clusters: list[Array]) -> tuple[Space, list[Array]]:

@@ -55,7 +55,9 @@ def test_a_word_that_repeats_another_is_not_asked_or_counted_twice():
     atoms = sample.atoms[:500].toarray()
     joint = np.where(atoms[:, None, :4], CHANCES, 1 - CHANCES).prod(axis=2)
     joint *= 0.2 * np.eye(3)[atoms[:, 5]] + 0.8 / 3
-    assert np.abs(model.full_posterior(atoms) - joint / joint.sum(1)[:, None]).mean() < 0.02
+    twice = joint * np.where(atoms[:, :1], CHANCES[:, 0], 1 - CHANCES[:, 0])
+    truth, naive = (each / each.sum(axis=1, keepdims=True) for each in (joint, twice))
+    assert np.abs(model.full_posterior(atoms) - truth).mean() < np.abs(naive - truth).mean() / 2
 
 
 def test_questions_are_ranked_by_information_for_their_price():

@@ -57,7 +57,7 @@ def test_the_answer_is_the_nearest_of_the_sets_of_examples_shown(n, classes):
     texts, y, look_up, _ = blobs(n + 20, classes)
     fitted = ip.Similarity(look_up).fit(texts[:n], y[:n])
     atoms, points = fitted.encode(texts[n:]), fitted.space.project(look_up(texts[n:]))
-    assert 2 <= fitted.layout.n_values.min() and fitted.layout.n_values.max() <= 4
+    assert fitted.layout.n_values.min() >= 2 and fitted.layout.n_values.max() <= 4
     assert len({fitted.name(query) for query in range(atoms.shape[1])}) == atoms.shape[1]
     for query in range(atoms.shape[1]):
         shown = fitted.examples(query)
@@ -85,7 +85,9 @@ def test_only_pictures_in_colour_get_similarity_by_default():
     colour = np.array(crops(2))
     assert default_queries(colour) == default_queries(colour.transpose(0, 3, 1, 2))
     assert default_queries([colour[0], colour[1, :50]]) == ip.Similarity()
-    assert default_queries(colour[..., 0]) == default_queries(colour[..., [0, 0, 0]]) == ip.Patches(3)
+    assert (
+        default_queries(colour[..., 0]) == default_queries(colour[..., [0, 0, 0]]) == ip.Patches(3)
+    )
 
 
 def test_without_the_extra_photographs_get_an_error_with_both_ways_out(monkeypatch):
@@ -113,7 +115,9 @@ def test_sentences_are_judged_by_meaning_and_saved_without_weights(sentences, tm
     assert (tmp_path / "pursuit.npz").stat().st_size < 100_000
     loaded = ip.load_pursuit(tmp_path / "pursuit.npz")
     assert len(loaded.queries_.summary()["revision"]) == 40
-    assert loaded.queries_.embed(new[:1]) == pytest.approx(pursuit.queries_.embed(new)[:1], abs=1e-6)
+    assert loaded.queries_.embed(new[:1]) == pytest.approx(
+        pursuit.queries_.embed(new)[:1], abs=1e-6
+    )
     assert (loaded.predict_proba(new) == pursuit.predict_proba(new)).all()
     interview = loaded.interview()
     interview.tell(loaded.queries_.value_names(interview.ask())[0])

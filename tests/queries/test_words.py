@@ -13,7 +13,7 @@ from ipbook.data import load
 from ipbook.queries import default_queries
 from ipbook.queries.words import find_words
 
-FILLER = "the a of to and in on at by for with from about over under near".split()
+FILLER = ["the", "a", "of", "to", "and", "in", "on", "at", "by", "for", "with", "from"]
 
 
 def messages(n=240, seed=0):
