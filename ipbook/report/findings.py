@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipbook.arrays import Array
+from ipbook.models.protocol import TIE
 from ipbook.report.curves import Bootstrap, Curves, Estimate, Level, crossing, interval, share_ahead
 
 NOTHING_LEARNED = (
@@ -18,6 +19,10 @@ BY_LOSS = (
     "No model is clearly more accurate than always guessing the commonest class, but the answers "
     "do change the odds. So the gain is measured in log-loss. For an accuracy that weighs the "
     'classes equally, measure with metric="balanced_accuracy".'
+)
+NEAR_MISS = (
+    "Pursuit wins {:.0f}% of the gain, which is under the level but within sampling error of it. "
+    "The figure is where it comes nearest, scaled up by the shortfall."
 )
 
 
@@ -108,12 +113,15 @@ class Judge:
         values, notes = crossing(counts, scores, targets), [BY_LOSS] * by_loss
         if self.released and not (rule or chosen):
             values = np.min([self.find(level, each, count).values for each in self.test.stops], 0)
-        if level.scale == "gain":
-            nearest = crossing(counts, scores, np.minimum(targets, top))
-            if np.isfinite(values[0]) or (np.isfinite(values).mean() >= 0.05 and nearest[0] > 0):
-                near = "Pursuit ends under that level, but within sampling error of it. "
-                notes += [near + "The figure is where it comes nearest."] * int(np.isinf(values[0]))
-                values = nearest
+        if level.scale == "gain" and (np.isfinite(values[0]) or np.isfinite(values).mean() >= 0.05):
+            # A curve that misses by chance is carried on at the rate at which it has risen.
+            guessing = self.test.targets(Level("gain", 0), by_loss)
+            won = ((top - guessing) / np.maximum(targets - guessing, TIE)).clip(TIE, 1)
+            carried = np.minimum(crossing(counts, scores, top) / won, counts[:, -1])
+            notes += [NEAR_MISS.format(np.floor(100 * won[0] * level.share))] * int(
+                np.isinf(values[0])
+            )
+            values = np.where(np.isinf(values), np.where(won > TIE, carried, counts[:, -1]), values)
         place = (self.held_out or self.test).place(name, level, by_loss)
         if not self.learned and (level.scale != "accuracy" or np.isfinite(values[0])):
             return Finding(np.zeros_like(values), level, name, count, 0, [NOTHING_LEARNED])

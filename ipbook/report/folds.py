@@ -118,19 +118,18 @@ def _ceiling(
         found |= {n: references.posteriors(n, rest, inputs[rows]) for n in references.classifiers}
     labels = sample.labels[rows]
 
-    def loss(name: str) -> float:
+    def losses(name: str) -> Array:
         """Errors, steadied by the Brier score."""
         squares = np.square(found[name] - np.eye(len(sample.prior))[labels]).sum(axis=1)
         errors = (found[name].argmax(axis=1) != labels) + squares / 2
-        return float(reference.class_weights(sample)[labels] @ errors)
+        return np.asarray(reference.class_weights(sample)[labels] * errors)
 
-    name = min(found, key=loss)
+    name = min(found, key=lambda name: losses(name).sum())
+    lead = losses(OWN) - losses(name)
+    if lead.mean() <= lead.std() / np.sqrt(len(lead)):  # within a standard error
+        return OWN, own, full
     everything = np.arange(len(sample.labels))
-    return (
-        name,
-        found[name],
-        full if name == OWN else references.posteriors(name, everything, tests),
-    )
+    return name, found[name], references.posteriors(name, everything, tests)
 
 
 def pooled(parts: Sequence[Part], grids: Sequence[Array]) -> tuple[Outcomes, dict[str, Stops]]:

@@ -65,7 +65,7 @@ class References:
             self.classifiers["a random forest"] = forest(60, random_state=seed)
         if sample.layout.grid is None:
             self.classifiers["logistic regression"] = LogisticRegression(max_iter=200)
-            if not sparse.issparse(inputs) and n > 1500 and width * len(sample.prior) <= 600:
+            if not sparse.issparse(inputs) and n > 1500 and width <= 300 and len(sample.prior) <= 6:
                 self.classifiers["boosting"] = HistGradientBoostingClassifier(
                     learning_rate=0.06, max_iter=150, early_stopping=True, random_state=seed
                 )
@@ -145,10 +145,11 @@ def fixed_lists(
     def tried(queries: list[int]) -> tuple[float, list[int], Array, Any]:
         atoms = np.setdiff1d(layout.reveals[queries], -1)
         forest = RandomForestClassifier(
-            25, min_samples_leaf=max(10 // n_classes, 1), oob_score=True, random_state=seed
+            20, min_samples_leaf=max(10 // n_classes, 1), oob_score=True, random_state=seed
         )
         with warnings.catch_warnings(action="ignore"):  # a few rows are never out of bag
-            forest.set_params(max_features=0.5 if len(atoms) < 30 else "sqrt")
+            forest.set_params(max_features=0.5 if len(atoms) < 20 else "sqrt")
+            forest.set_params(max_samples=0.5 if len(labels) > 4000 else None)
             forest.fit(sample.atoms[:, atoms], labels, weights)
         error = weights @ np.square(forest.oob_decision_function_ - truth).sum(axis=1)
         return float(error), queries, atoms, forest

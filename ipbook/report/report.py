@@ -157,8 +157,9 @@ class Report:
         Args:
             relative_accuracy: The level, as a share of the full accuracy.
             gain: The share to win of the gain from guessing to `best_accuracy`. The default is
-                0.95. A curve that misses it only by sampling error counts where it comes nearest.
-                If no model is more accurate than guessing, the gain is in log-loss.
+                0.95. A curve that misses it only by sampling error counts where it comes nearest,
+                scaled up by the shortfall. If no model is more accurate than guessing, the gain is
+                in log-loss.
             accuracy: The level as an absolute accuracy.
             rule: Such as `"confidence"`, `"information"` or `"budget"`. The default is the one that
                 needed least on held-out training examples.
