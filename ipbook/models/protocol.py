@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -33,6 +34,11 @@ class Sample:
     layout: Layout
     prior: Array
     groups: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        """What each example counts, 1 on average, if the classes are to have the prior's shares."""
+        return np.asarray((self.prior * len(self.labels) / np.bincount(self.labels))[self.labels])
 
     def only(self, rows: Array) -> "Sample":
         """Some of the examples, among which every class must occur."""

@@ -61,6 +61,19 @@ class Layout:
     def n_queries(self) -> int:
         return len(self.reveals)
 
+    @cached_property
+    def first_values(self) -> Array:
+        """Where each atom's value 0 comes, if all the atoms' values are listed in turn."""
+        return np.asarray(self.n_values.cumsum() - self.n_values)
+
+    @cached_property
+    def asking_only(self) -> Array:
+        """For each atom, a query that reveals it and nothing else, or -1."""
+        queries = np.full(self.n_atoms, -1)
+        single = np.flatnonzero((self.reveals >= 0).sum(axis=1) == 1)
+        queries[self.reveals[single].max(axis=1)] = single
+        return queries
+
     def atoms_of(self, query: int) -> Array:
         """The atoms that one query reveals."""
         return self._atoms[query]

@@ -1,0 +1,284 @@
+"""A network that predicts the label, and the unseen answers, from any set of answers.
+
+With h the answers so far, one head gives p(y | h), and another p(x_j | y, h) for every atom j.
+Together they give each atom's information, H(X_j | h) - H(X_j | Y, h). Both learn by log-loss, on
+training rows with some atoms hidden: at random, or as the network's own pursuit leaves them.
+"""
+
+import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass as checked
+from scipy.special import ndtri
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ipbook.arrays import Array
+from ipbook.data.splits import hold_out
+from ipbook.devices import resolve_device
+from ipbook.models.masked import UNSEEN, MaskedModel
+from ipbook.models.naive_bayes import FittedNaiveBayes, NaiveBayes
+from ipbook.models.protocol import HeldOut, Sample
+from ipbook.queries.layout import Layout
+from ipbook.training import one_cycle, seeded, train
+
+HELD_OUT = 1000  # rows, at most
+BATCH, RATE, DECAY, DROPOUT = 256, 0.005, 0.05, 0.1
+ROUNDS = 10  # of training, after each of which the held-out rows are scored and pursuit is renewed
+PURSUED, DEPTH = 768, 12  # rows in each round, and questions for each
+ANSWERS = 2.0  # the weight of the answers' loss
+RIVALS = 0.1  # information is summed over classes that are at least so likely beside the runner-up
+
+
+@checked(frozen=True)
+class MaskedNetwork:
+    """A network that predicts the label, and the answers to come, from any set of answers.
+
+    It trains on the CPU or a GPU, and asks on the CPU. A fifth of the rows, or at most 1,000, are
+    held out at first, to judge when to stop training.
+
+    Args:
+        width: The size of its hidden layers. The default grows with the rows, from 96 to 256.
+        steps: How many batches it trains on. The default grows with the rows, from 300 to 2,500.
+    """
+
+    width: PositiveInt | None = None
+    steps: PositiveInt | None = None
+
+    def fit(self, sample: Sample, seed: int, device: str | None) -> "FittedNetwork":
+        """Train on most of the rows, and then briefly on all."""
+        held = hold_out(sample.labels, sample.groups, HELD_OUT, seed)
+        simple = NaiveBayes().fit(sample.only(~held), seed, device)
+        first, last = self.train(sample, held, simple, seed, device)
+        return replace(last, held_out=HeldOut(np.flatnonzero(held), first))
+
+    def train(
+        self, sample: Sample, held: Array, simple: FittedNaiveBayes, seed: int, device: str | None
+    ) -> tuple["FittedNetwork", "FittedNetwork"]:
+        """The network without the `held` rows, and with them. Its answers start as `simple`'s."""
+        n = len(sample.labels)
+        width = self.width or (96 if n < 2000 else 192 if n < 6000 else 256)
+        steps = self.steps or int(np.clip(n / 3, 300, 2500))
+        with seeded(seed):
+            network = Network(sample.layout, len(sample.prior), width)
+            network.start_from(simple, sample.only(~held).atoms)
+        trainer = Trainer(network.to(resolve_device(device)), sample, simple, seed)
+        done = trainer.run(~held, held, steps, RATE)
+        first = trainer.fitted()
+        trainer.run(np.ones(n, bool), np.zeros(n, bool), int(done * steps / 4), RATE / 4)
+        return first, trainer.fitted()
+
+
+class Network(nn.Module):
+    """A residual network from rows of values, with `UNSEEN` among them, and its two heads."""
+
+    owner: Tensor
+    level: Tensor
+    scale_end: Tensor
+    ordered: Tensor
+    first: Tensor
+    centre: Tensor
+    spread: Tensor
+    scores: Tensor
+
+    def __init__(self, layout: Layout, n_classes: int, width: int) -> None:
+        super().__init__()
+        owner = np.repeat(np.arange(layout.n_atoms), layout.n_values)
+        level = np.arange(len(owner)) - layout.first_values[owner]
+        scale_end = layout.n_ordered[owner] * (layout.n_ordered[owner] > 2)
+        fixed = {"owner": owner, "level": level.astype(np.int16), "first": layout.first_values}
+        fixed |= {"scale_end": scale_end.astype(np.int16), "ordered": level < scale_end}
+        for name, array in fixed.items():
+            self.register_buffer(name, torch.as_tensor(array), persistent=False)
+        for name in ("centre", "spread", "scores"):
+            self.register_buffer(name, torch.zeros(len(owner)))
+        self.read = nn.Linear(len(owner) + 2 * layout.n_atoms, width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width),
+                nn.Linear(width, width),
+                nn.SiLU(),
+                nn.Dropout(DROPOUT),
+                nn.Linear(width, width),
+            )
+            for _ in range(2)
+        )
+        self.label = nn.Linear(width, n_classes)
+        self.narrow, self.classes = nn.Linear(width, width // 2), nn.Embedding(n_classes, width // 2)
+        self.answers = nn.Parameter(torch.zeros(width // 2, len(owner)))
+        self.register_buffer("baseline", torch.zeros(n_classes, len(owner)))
+
+    @torch.no_grad()
+    def start_from(self, simple: FittedNaiveBayes, atoms: Array) -> None:
+        """Standardise the inputs, and begin with the prior and naive Bayes's answers."""
+        shares = [np.bincount(column, minlength=n) for column, n in zip(atoms.T, simple.layout.n_values)]
+        scores, above = [], []
+        for counts, n in zip(shares, simple.layout.n_ordered):
+            n = n * (n > 2)
+            middle = (counts[:n].cumsum() - counts[:n] / 2 + 0.5) / (counts[:n].sum() + 1)
+            scores += [ndtri(middle), np.zeros(len(counts) - n)]
+            above += [counts[:n][::-1].cumsum()[::-1] / max(counts[:n].sum(), 1), counts[n:] / len(atoms)]
+        self.scores.copy_(torch.as_tensor(np.concatenate(scores)))
+        self.centre.copy_(torch.as_tensor(np.concatenate(above)))
+        self.spread.copy_(torch.where(self.ordered, 2 / self.scale_end.clamp(min=1).sqrt(), 1.4))
+        self.baseline.copy_(torch.as_tensor(simple.chances.T).log())
+        self.label.weight.mul_(0.1)
+        self.label.bias.copy_(torch.as_tensor(simple.prior).log())
+
+    def forward(self, values: Tensor) -> Tensor:
+        """The hidden state. A value on a scale sets the inputs of all the values up to it."""
+        seen, each = values != UNSEEN, values[:, self.owner]
+        lit = torch.where(self.ordered, each >= self.level, each == self.level)
+        counted = (each != UNSEEN) & ~(self.ordered & (each >= self.scale_end))
+        code = (lit.to(self.centre.dtype) - self.centre) * self.spread * counted
+        scores = self.scores[self.first + values.clamp(min=0)] * seen
+        state = self.read(torch.cat([code, scores, 0.5 * seen], dim=1))
+        for block in self.blocks:
+            state = state + block(state)
+        return torch.as_tensor(state)
+
+    def chances(self, states: Tensor, labels: Tensor) -> Tensor:
+        """The probability of each value of each atom, for each state and its supposed label."""
+        steps = self.answers * self.spread * self.ordered  # summed along a scale, for smoothness
+        sums = steps.cumsum(dim=1)
+        weights = torch.where(self.ordered, sums - sums[:, self.first[self.owner]], self.answers)
+        hidden = F.silu(self.narrow(states) + self.classes(labels))
+        odds = (self.baseline[labels] + (hidden @ weights / 4).clamp(-25, 25)).exp()
+        return odds / self.by_atom(odds)[:, self.owner]
+
+    def by_atom(self, terms: Tensor) -> Tensor:
+        """Sum over each atom's values."""
+        return terms.new_zeros(len(terms), len(self.first)).index_add(1, self.owner, terms)
+
+    def loss(self, values: Tensor, labels: Tensor, seen: Tensor, weights: Tensor) -> Tensor:
+        """The log-loss of the label, plus that of the average unseen answer."""
+        states = self(torch.where(seen, values, UNSEEN))
+        label = F.cross_entropy(self.label(states), labels, reduction="none")
+        logs = self.chances(states, labels).gather(1, self.first + values).log()
+        answers = -(logs * ~seen).sum(dim=1) / (~seen).sum(dim=1).clamp(min=1)
+        return (weights * (label + ANSWERS * answers)).mean()
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNetwork(MaskedModel):
+    """The trained weights, by name."""
+
+    weights: dict[str, Array]
+    held_out: HeldOut | None = field(default=None, repr=False)
+
+    @torch.no_grad()
+    def predict(self, values: Array) -> Array:
+        return np.asarray(self._network.label(self._network(torch.as_tensor(values))).softmax(1))
+
+    @torch.no_grad()
+    def information(self, values: Array, posteriors: Array) -> Array:
+        network, beliefs = self._network, torch.as_tensor(posteriors)
+        states = network(torch.as_tensor(values))
+        likeliest = beliefs.topk(min(32, beliefs.shape[1])).values
+        kept = beliefs >= torch.maximum(RIVALS * likeliest[:, 1:2], likeliest[:, -1:])
+        rows, labels = kept.nonzero(as_tuple=True)
+        shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels, None]
+        chances = network.chances(states[rows], labels)
+        blank = chances.new_zeros(len(values), chances.shape[1])
+        joint = shares.to(chances.dtype) * chances
+        mixed = blank.index_add(0, rows, joint)
+        nats = blank.index_add(0, rows, joint * chances.log()) - mixed * mixed.log()
+        return np.asarray(network.by_atom(nats).numpy() / np.log(2))
+
+    @cached_property
+    def _network(self) -> Network:
+        with seeded(0):  # making layers draws random numbers, which are the caller's
+            network = Network(self.layout, *self.weights["label.weight"].shape)
+        network.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
+        return network.double().eval()
+
+
+class Trainer:
+    """Trains a network on masks, half of them random and half from its own pursuit."""
+
+    def __init__(self, network: Network, sample: Sample, simple: MaskedModel, seed: int) -> None:
+        self.network, self.sample, self.simple, self.seed = network, sample, simple, seed
+        self.random, self.values = np.random.default_rng(seed), sample.atoms.astype(np.int16)
+        self.weights = sample.weights.astype(np.float32)
+        # The turn at which pursuit showed each atom of each row. At first the order is random.
+        self.turns = self.random.random(self.values.shape).argsort(axis=1).astype(np.int16)
+        self.pursued = np.zeros(len(self.values), bool)
+
+    def fitted(self) -> FittedNetwork:
+        """The network as it stands."""
+        weights = {name: w.cpu().numpy().copy() for name, w in self.network.state_dict().items()}
+        return FittedNetwork(self.sample.layout, self.simple.synergies, weights)
+
+    def run(self, used: Array, held: Array, steps: int, rate: float) -> float:
+        """Train on the `used` rows. Keep the round that suits `held` best, and give its share."""
+        rows, rounds = np.flatnonzero(used), ROUNDS if held.any() else 1
+        self.pursue(self.simple, np.flatnonzero(held))
+        self.pursue(self.simple if held.any() else self.fitted(), self._next(rows))
+        check, results = self.batch(np.flatnonzero(held).repeat(4)), []
+
+        def monitor(done: int) -> dict[str, float]:
+            if held.any():
+                values, labels, seen, weights = check
+                logits = self.network.label(self.network(torch.where(seen, values, UNSEEN)))
+                loss = (F.cross_entropy(logits, labels, reduction="none") * weights).mean().item()
+                results.append((loss, done, copy.deepcopy(self.network.state_dict())))
+            if done < rounds and done % (1 if len(rows) > 2 * PURSUED else 3) == 0:
+                self.pursue(self.fitted(), self._next(rows))
+            return {}
+
+        train(
+            self.network,
+            lambda places: self.network.loss(*self.batch(self.random.choice(rows, len(places)))),
+            [torch.zeros(max(steps // rounds, 1) * BATCH)],
+            torch.optim.AdamW(self.network.parameters(), rate, (0.9, 0.98), weight_decay=DECAY, fused=True),
+            epochs=rounds,
+            batch_size=BATCH,
+            schedule=one_cycle,
+            seed=self.seed,
+            monitor=monitor,
+            description="Training the network",
+        )
+        self.log = [round(r[0], 3) for r in results] or getattr(self, "log", None)
+        if not results:
+            return 1.0
+        _, done, weights = min(results, key=lambda result: result[0])
+        self.network.load_state_dict(weights)
+        return done / rounds
+
+    def batch(self, rows: Array) -> list[Any]:
+        """The values, labels, masks and weights of these rows. Short histories are commonest."""
+        n_atoms = self.sample.layout.n_atoms
+        lengths = np.expm1(self.random.random((len(rows), 1)) * np.log(1.6 * n_atoms + 2)) + 0.5
+        followed = (self.random.random(len(rows)) < 0.6) & self.pursued[rows]
+        chance = self.random.random((len(rows), n_atoms), np.float32) * n_atoms < 1.5 * lengths
+        seen = np.where(followed[:, None], self.turns[rows] + 1 <= lengths, chance)
+        parts = self.values[rows], self.sample.labels[rows], seen, self.weights[rows]
+        return [torch.as_tensor(part).to(self.network.owner.device) for part in parts]
+
+    def pursue(self, model: MaskedModel, rows: Array) -> None:
+        """Note the turn at which `model` sees each atom. Now and then its best query is barred."""
+        layout, turns = self.sample.layout, self.turns[rows] + DEPTH
+        for turn in range(DEPTH):
+            seen = turns < turn
+            allowed = layout.reveal_any(~seen)
+            live = np.flatnonzero(allowed.any(axis=1))
+            if not len(live):
+                break
+            fewer = allowed[live] & (self.random.random(allowed[live].shape) > 0.15)
+            fewer |= allowed[live] & ~fewer.any(axis=1, keepdims=True)
+            values = np.where(seen, self.values[rows], UNSEEN)[live]
+            queries, _ = model.choose_for(values, model.predict(values), fewer)
+            places, slots = np.nonzero(layout.reveals[queries] >= 0)
+            shown = live[places], layout.reveals[queries[places], slots]
+            turns[shown] = np.minimum(turns[shown], turn)
+        self.turns[rows], self.pursued[rows] = turns.argsort(axis=1).argsort(axis=1), True
+
+    def _next(self, rows: Array) -> Array:
+        """Rows to pursue, those never pursued first."""
+        order = np.argsort(self.pursued[rows] + self.random.random(len(rows)))
+        return rows[order[:PURSUED]]
