@@ -6,11 +6,15 @@ Names load on first use, so importing the package is quick and the theory never 
 from importlib import import_module
 from typing import Any
 
+from ipbook.progress import interruptible
+
 __version__ = "0.1.0"
 
 _HOMES = {
     "ipbook.data": ["load_dataset", "read_images", "read_table"],
     "ipbook.queries": ["Columns", "Concepts", "HalfSpaces", "Patches", "Similarity", "Words"],
+    "ipbook.models.auto": ["Auto"],
+    "ipbook.models.network": ["MaskedNetwork"],
     "ipbook.models.exemplars": ["Exemplars"],
     "ipbook.models.word_counts": ["WordCounts"],
     "ipbook.models.vae": ["VAEFlow"],
@@ -25,6 +29,7 @@ _SUBPACKAGES = ["batch", "data", "finite", "mass", "show"]
 __all__ = [name for names in _HOMES.values() for name in names]
 
 
+@interruptible
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"ipbook.{name}")

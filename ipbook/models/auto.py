@@ -15,6 +15,7 @@ from ipbook.models.exemplars import Exemplars
 from ipbook.models.naive_bayes import NaiveBayes, fit_naive_bayes
 from ipbook.models.network import HELD_OUT, MaskedNetwork
 from ipbook.models.protocol import FittedModel, HeldOut, Reveal, Sample
+from ipbook.models.word_counts import WordCounts
 
 NAMES = ("network", "exemplars", "naive Bayes")
 FIRST_WEIGHTS = np.array([0.45, 0.25, 0.3])  # which few held-out rows cannot move far
@@ -37,13 +38,17 @@ class Auto:
         """Fit each model without the held-out rows, blend them, and fit them again with those."""
         if sample.layout.grid is not None:
             return Exemplars().fit(sample, seed, device)
+        if sparse.issparse(sample.atoms):
+            return WordCounts().fit(sample, seed, device)
         held = hold_out(sample.labels, sample.groups, HELD_OUT, seed)
         rows, rest = np.flatnonzero(held), sample.only(~held)
         simple = NaiveBayes().fit(rest, seed, device)
         first, network = MaskedNetwork().train(sample, held, simple, seed, device)
         models = [first, Exemplars().fit(rest, seed, device), simple]
         knots = np.linspace(0, np.log(max(sample.layout.n_atoms, 2)), KNOTS)
-        blend = Blend(list(NAMES), models, 0, sample.prior, knots, np.tile(FIRST_WEIGHTS, (KNOTS, 1)))
+        blend = Blend(
+            list(NAMES), models, 0, sample.prior, knots, np.tile(FIRST_WEIGHTS, (KNOTS, 1))
+        )
         if not len(rows):
             return blend
         blend = _tuned(blend, sample, rows, seed)
@@ -145,8 +150,8 @@ def _tuned(blend: Blend, sample: Sample, rows: Array, seed: int) -> Blend:
     pooled = Cases(*map(np.concatenate, zip(whole, *trials)))
     blend = replace(blend, weights=_best_weights(pooled, sample))
     losses = np.array([_losses(blend, cases, sample) for cases in trials])
-    gains = losses[0] - losses  # the network asks, unless another is better by a standard error
-    asker = int(np.argmax(gains.mean(axis=1) - gains.std(axis=1) / len(some) ** 0.5))
+    gains = losses[0] - losses  # the network asks, unless another is clearly better
+    asker = int(np.argmax(gains.mean(axis=1) - 1.5 * gains.std(axis=1) / len(some) ** 0.5))
     kept = [m for m in range(len(NAMES)) if m == asker or blend.weights[:, m].max() > 0.08]
     cases = Cases(*map(np.concatenate, zip(whole, *[trials[asker]] * len(NAMES))))
     weights = _best_weights(cases._replace(logs=cases.logs[..., kept]), sample, kept)
@@ -170,7 +175,7 @@ def _ask(blend: Blend, sample: Sample, rows: Array, seed: int) -> Cases:
         reveals = []
         for i, query in zip(live, queries, strict=True):
             new = layout.atoms_of(query)[unseen[i, layout.atoms_of(query)]]
-            reveals.append(Reveal(new, sample.atoms[rows[i], new], seed + i + turn, turn > 0))
+            reveals.append(Reveal(new, sample.atoms[rows[i], new], seed + int(i) + turn, turn > 0))
             unseen[i, new] = False
         for i, state in zip(live, blend.update([states[i] for i in live], reveals), strict=True):
             states[i] = state

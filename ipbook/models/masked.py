@@ -57,7 +57,9 @@ class MaskedModel(ABC):
         return np.array([state.posterior for state in states])
 
     def choose(self, states: Sequence[PartialRow], allowed: Array) -> tuple[Array, Array]:
-        return self.choose_for(np.array([s.values for s in states]), self.posterior(states), allowed)
+        return self.choose_for(
+            np.array([s.values for s in states]), self.posterior(states), allowed
+        )
 
     def full_posterior(self, atoms: Array) -> Array:
         parts = np.split(atoms.astype(np.int16), range(1024, len(atoms), 1024))
@@ -79,7 +81,9 @@ class MaskedModel(ABC):
         worth = bits / prices
         for _, atoms in layout.fees:
             members = np.flatnonzero(np.isin(layout.reveals, atoms).any(axis=1))
-            first, rate = _opening(bits[:, members], entropy, prices[:, members], layout.costs[members])
+            first, rate = _opening(
+                bits[:, members], entropy, prices[:, members], layout.costs[members]
+            )
             worth[rows, members[first]] = np.maximum(worth[rows, members[first]], rate)
         for synergy in self.synergies:
             members = layout.asking_only[synergy.atoms]

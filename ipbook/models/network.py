@@ -24,13 +24,14 @@ from ipbook.devices import resolve_device
 from ipbook.models.masked import UNSEEN, MaskedModel
 from ipbook.models.naive_bayes import FittedNaiveBayes, NaiveBayes
 from ipbook.models.protocol import HeldOut, Sample
+from ipbook.progress import progress
 from ipbook.queries.layout import Layout
-from ipbook.training import one_cycle, seeded, train
+from ipbook.training import seeded
 
 HELD_OUT = 1000  # rows, at most
-BATCH, RATE, DECAY, DROPOUT = 256, 0.005, 0.05, 0.1
-ROUNDS = 10  # of training, after each of which the held-out rows are scored and pursuit is renewed
-PURSUED, DEPTH = 768, 12  # rows in each round, and questions for each
+WIDTH, RATE, DECAY = 160, 0.004, 0.1
+ROUNDS, PATIENCE = 12, 3  # the held-out rows are scored after each, and so many worse ones end it
+PURSUED, DEPTH = 768, 10  # rows in each round, and questions for each
 ANSWERS = 2.0  # the weight of the answers' loss
 RIVALS = 0.1  # information is summed over classes that are at least so likely beside the runner-up
 
@@ -61,17 +62,29 @@ class MaskedNetwork:
         self, sample: Sample, held: Array, simple: FittedNaiveBayes, seed: int, device: str | None
     ) -> tuple["FittedNetwork", "FittedNetwork"]:
         """The network without the `held` rows, and with them. Its answers start as `simple`'s."""
-        n = len(sample.labels)
-        width = self.width or (96 if n < 2000 else 192 if n < 6000 else 256)
-        steps = self.steps or int(np.clip(n / 3, 300, 2500))
-        with seeded(seed):
-            network = Network(sample.layout, len(sample.prior), width)
-            network.start_from(simple, sample.only(~held).atoms)
-        trainer = Trainer(network.to(resolve_device(device)), sample, simple, seed)
-        done = trainer.run(~held, held, steps, RATE)
-        first = trainer.fitted()
-        trainer.run(np.ones(n, bool), np.zeros(n, bool), int(done * steps / 4), RATE / 4)
-        return first, trainer.fitted()
+        n, on = len(sample.labels), resolve_device(device)
+        width, batch = (64, 64) if n < 400 else (96, 128) if n < 2500 else (WIDTH, 256)
+        steps = -(-(self.steps or int(np.clip(n / 3, 240, 2700))) // ROUNDS)
+        with seeded(seed), progress("Training the network", ROUNDS + 1) as bar:
+            network = Network(sample.layout, len(sample.prior), self.width or width)
+            network.start_from(simple, sample.atoms[~held])
+            trainer, rest = Trainer(network.to(on), sample, batch, seed), np.flatnonzero(~held)
+            trainer.pursue(simple, np.flatnonzero(held))
+            trainer.pursue(simple, rest)
+            check, losses = trainer.masked(np.flatnonzero(held).repeat(4)), []
+            for done in range(1, ROUNDS + 1):
+                trainer.learn(rest, steps)
+                losses.append(trainer.score(*check) if held.any() else -done)
+                if losses[-1] == min(losses):
+                    best, rounds = FittedNetwork.of(trainer.average, simple), done
+                if done == rounds + PATIENCE:
+                    break
+                if done % (2 if n > PURSUED * 2 else 4) == 0 and done < ROUNDS:
+                    trainer.pursue(FittedNetwork.of(trainer.average, simple, precise=False), rest)
+                bar.update()
+            trainer.restore(best)
+            trainer.learn(np.arange(n), rounds * steps // 6 + 1)
+        return best, FittedNetwork.of(trainer.average, simple)
 
 
 class Network(nn.Module):
@@ -103,26 +116,29 @@ class Network(nn.Module):
                 nn.LayerNorm(width),
                 nn.Linear(width, width),
                 nn.SiLU(),
-                nn.Dropout(DROPOUT),
                 nn.Linear(width, width),
             )
             for _ in range(2)
         )
         self.label = nn.Linear(width, n_classes)
-        self.narrow, self.classes = nn.Linear(width, width // 2), nn.Embedding(n_classes, width // 2)
+        self.narrow, self.classes = (
+            nn.Linear(width, width // 2),
+            nn.Embedding(n_classes, width // 2),
+        )
         self.answers = nn.Parameter(torch.zeros(width // 2, len(owner)))
         self.register_buffer("baseline", torch.zeros(n_classes, len(owner)))
 
     @torch.no_grad()
     def start_from(self, simple: FittedNaiveBayes, atoms: Array) -> None:
         """Standardise the inputs, and begin with the prior and naive Bayes's answers."""
-        shares = [np.bincount(column, minlength=n) for column, n in zip(atoms.T, simple.layout.n_values)]
         scores, above = [], []
-        for counts, n in zip(shares, simple.layout.n_ordered):
-            n = n * (n > 2)
-            middle = (counts[:n].cumsum() - counts[:n] / 2 + 0.5) / (counts[:n].sum() + 1)
-            scores += [ndtri(middle), np.zeros(len(counts) - n)]
-            above += [counts[:n][::-1].cumsum()[::-1] / max(counts[:n].sum(), 1), counts[n:] / len(atoms)]
+        for column, n_values, end in zip(
+            atoms.T, simple.layout.n_values, self.scale_end[self.first]
+        ):
+            scale, rest = np.split(np.bincount(column, minlength=n_values), [int(end)])
+            middles = (scale.cumsum() - scale / 2 + 0.5) / (scale.sum() + 1)
+            scores += [ndtri(middles), np.zeros(len(rest))]
+            above += [scale[::-1].cumsum()[::-1] / max(scale.sum(), 1), rest / len(atoms)]
         self.scores.copy_(torch.as_tensor(np.concatenate(scores)))
         self.centre.copy_(torch.as_tensor(np.concatenate(above)))
         self.spread.copy_(torch.where(self.ordered, 2 / self.scale_end.clamp(min=1).sqrt(), 1.4))
@@ -169,7 +185,14 @@ class FittedNetwork(MaskedModel):
     """The trained weights, by name."""
 
     weights: dict[str, Array]
+    precise: bool = True
     held_out: HeldOut | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, network: Network, simple: MaskedModel, precise: bool = True) -> "FittedNetwork":
+        """A copy of the network as it stands. Training can do without double precision."""
+        weights = {name: w.cpu().numpy().copy() for name, w in network.state_dict().items()}
+        return cls(simple.layout, simple.synergies, weights, precise)
 
     @torch.no_grad()
     def predict(self, values: Array) -> Array:
@@ -195,62 +218,49 @@ class FittedNetwork(MaskedModel):
         with seeded(0):  # making layers draws random numbers, which are the caller's
             network = Network(self.layout, *self.weights["label.weight"].shape)
         network.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
-        return network.double().eval()
+        return (network.double() if self.precise else network).eval()
 
 
 class Trainer:
-    """Trains a network on masks, half of them random and half from its own pursuit."""
+    """Trains a network on masked rows, and keeps a moving average of its weights."""
 
-    def __init__(self, network: Network, sample: Sample, simple: MaskedModel, seed: int) -> None:
-        self.network, self.sample, self.simple, self.seed = network, sample, simple, seed
+    def __init__(self, network: Network, sample: Sample, batch_size: int, seed: int) -> None:
+        self.network, self.average = network, copy.deepcopy(network).eval()
+        self.sample, self.batch_size, self.done = sample, batch_size, 0
         self.random, self.values = np.random.default_rng(seed), sample.atoms.astype(np.int16)
         self.weights = sample.weights.astype(np.float32)
+        self.optimiser = torch.optim.AdamW(
+            network.parameters(), RATE, (0.9, 0.98), weight_decay=DECAY, fused=True
+        )
         # The turn at which pursuit showed each atom of each row. At first the order is random.
         self.turns = self.random.random(self.values.shape).argsort(axis=1).astype(np.int16)
         self.pursued = np.zeros(len(self.values), bool)
 
-    def fitted(self) -> FittedNetwork:
-        """The network as it stands."""
-        weights = {name: w.cpu().numpy().copy() for name, w in self.network.state_dict().items()}
-        return FittedNetwork(self.sample.layout, self.simple.synergies, weights)
+    def learn(self, rows: Array, steps: int) -> None:
+        """Take so many steps, on batches of these rows."""
+        pairs = list(self.average.parameters()), list(self.network.parameters())
+        for _ in range(steps):
+            self.done += 1
+            self.optimiser.param_groups[0]["lr"] = RATE * min(self.done / 20, 1)
+            self.optimiser.zero_grad()
+            self.network.loss(*self.masked(self.random.choice(rows, self.batch_size))).backward()
+            self.optimiser.step()
+            with torch.no_grad():
+                for average, weight in zip(*pairs):
+                    average.lerp_(weight, 6 / (6 + self.done))
 
-    def run(self, used: Array, held: Array, steps: int, rate: float) -> float:
-        """Train on the `used` rows. Keep the round that suits `held` best, and give its share."""
-        rows, rounds = np.flatnonzero(used), ROUNDS if held.any() else 1
-        self.pursue(self.simple, np.flatnonzero(held))
-        self.pursue(self.simple if held.any() else self.fitted(), self._next(rows))
-        check, results = self.batch(np.flatnonzero(held).repeat(4)), []
+    @torch.no_grad()
+    def score(self, values: Tensor, labels: Tensor, seen: Tensor, weights: Tensor) -> float:
+        """The log-loss of the labels, under the averaged weights."""
+        logits = self.average.label(self.average(torch.where(seen, values, UNSEEN)))
+        return float((F.cross_entropy(logits, labels, reduction="none") * weights).mean())
 
-        def monitor(done: int) -> dict[str, float]:
-            if held.any():
-                values, labels, seen, weights = check
-                logits = self.network.label(self.network(torch.where(seen, values, UNSEEN)))
-                loss = (F.cross_entropy(logits, labels, reduction="none") * weights).mean().item()
-                results.append((loss, done, copy.deepcopy(self.network.state_dict())))
-            if done < rounds and done % (1 if len(rows) > 2 * PURSUED else 3) == 0:
-                self.pursue(self.fitted(), self._next(rows))
-            return {}
+    def restore(self, fitted: FittedNetwork) -> None:
+        """Go back to earlier weights."""
+        for network in (self.network, self.average):
+            network.load_state_dict({name: torch.tensor(w) for name, w in fitted.weights.items()})
 
-        train(
-            self.network,
-            lambda places: self.network.loss(*self.batch(self.random.choice(rows, len(places)))),
-            [torch.zeros(max(steps // rounds, 1) * BATCH)],
-            torch.optim.AdamW(self.network.parameters(), rate, (0.9, 0.98), weight_decay=DECAY, fused=True),
-            epochs=rounds,
-            batch_size=BATCH,
-            schedule=one_cycle,
-            seed=self.seed,
-            monitor=monitor,
-            description="Training the network",
-        )
-        self.log = [round(r[0], 3) for r in results] or getattr(self, "log", None)
-        if not results:
-            return 1.0
-        _, done, weights = min(results, key=lambda result: result[0])
-        self.network.load_state_dict(weights)
-        return done / rounds
-
-    def batch(self, rows: Array) -> list[Any]:
+    def masked(self, rows: Array) -> list[Any]:
         """The values, labels, masks and weights of these rows. Short histories are commonest."""
         n_atoms = self.sample.layout.n_atoms
         lengths = np.expm1(self.random.random((len(rows), 1)) * np.log(1.6 * n_atoms + 2)) + 0.5
@@ -262,6 +272,7 @@ class Trainer:
 
     def pursue(self, model: MaskedModel, rows: Array) -> None:
         """Note the turn at which `model` sees each atom. Now and then its best query is barred."""
+        rows = rows[np.argsort(self.pursued[rows] + self.random.random(len(rows)))[:PURSUED]]
         layout, turns = self.sample.layout, self.turns[rows] + DEPTH
         for turn in range(DEPTH):
             seen = turns < turn
@@ -277,8 +288,3 @@ class Trainer:
             shown = live[places], layout.reveals[queries[places], slots]
             turns[shown] = np.minimum(turns[shown], turn)
         self.turns[rows], self.pursued[rows] = turns.argsort(axis=1).argsort(axis=1), True
-
-    def _next(self, rows: Array) -> Array:
-        """Rows to pursue, those never pursued first."""
-        order = np.argsort(self.pursued[rows] + self.random.random(len(rows)))
-        return rows[order[:PURSUED]]

@@ -205,9 +205,9 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
 
 def default_model() -> Model:
     """The model to use when none is named."""
-    from ipbook.models.exemplars import Exemplars  # loads torch
+    from ipbook.models.auto import Auto  # loads torch
 
-    return Exemplars()
+    return Auto()
 
 
 def _set_aside(examples: Examples, seed: int) -> tuple[Examples, Examples]:
