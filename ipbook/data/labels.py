@@ -12,7 +12,7 @@ from ipbook.arrays import Array, as_array
 def as_labels(y: Any) -> Array:
     """Return labels as a one-dimensional array, without turning a mixture of types into text."""
     if isinstance(y, list | tuple | range):
-        rows = [v.tolist() if hasattr(v, "detach") or isinstance(v, np.ndarray) else v for v in y]
+        rows = [as_array(v).tolist() if hasattr(v, "ndim") and not np.isscalar(v) else v for v in y]
         values = [
             row[0] if isinstance(row, list | tuple) and len(row) == 1 else row for row in rows
         ]

@@ -77,7 +77,7 @@ def is_identifier(column: pd.Series, labels: Array | None = None) -> bool:
         return bool(each < MANY or in_runs)
     if not numeric:
         numbered = in_runs and each < MANY and all(re.search(r"\d", str(v)) for v in values)
-        rare = each < 1.1 or (len(values) >= 50 and np.bincount(places).max() <= 3)
+        rare = each < 1.1 or (len(values) >= 50 and np.bincount(places).max() <= 2)
         return bool(rare or numbered) and not getattr(column.dtype, "ordered", False)
     if QUANTITY.search(heading) or each > 5:
         return False
@@ -96,7 +96,7 @@ def is_identifier(column: pd.Series, labels: Array | None = None) -> bool:
     if labels is None or not (in_order and even and counts.max() == 1):
         return False
     labels = np.asarray(labels)[present]
-    return np.count_nonzero(labels[1:] != labels[:-1]) < len(pd.unique(labels))
+    return bool(np.count_nonzero(labels[1:] != labels[:-1]) < len(pd.unique(labels)))
 
 
 def _too_regular(distinct: Array, counts: Array) -> bool:
@@ -214,7 +214,8 @@ def _without_redundancy(answers: list[Array], n_distinct: int) -> list[Array]:
         else:
             columns.append(column)
     # If the rows fill the space of a few columns, the rest are worked out from those.
-    key, seen, space = [], np.zeros_like(columns[0]), 1
+    key: list[Array] = []
+    seen, space = np.zeros_like(columns[0]), 1
     for column in sorted(columns, key=np.max):
         if (more := _combine(seen, column)).max() > seen.max():
             key, seen, space = [*key, column], more, space * (int(column.max()) + 1)
