@@ -19,6 +19,7 @@ _HOMES = {
     "ipbook.models.word_counts": ["WordCounts"],
     "ipbook.models.vae": ["VAEFlow"],
     "ipbook.pursuit.estimator": ["InformationPursuit"],
+    "ipbook.pursuit.saving": ["load_pursuit"],
     "ipbook.pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
     "ipbook.report": ["compare", "load_report"],
     "ipbook.measuring": ["measure"],

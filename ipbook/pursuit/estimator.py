@@ -15,7 +15,8 @@ from ipbook.models.protocol import HeldOut, Model, Sample
 from ipbook.progress import interruptible
 from ipbook.pursuit import saving
 from ipbook.pursuit.calibration import MOST, calibrate
-from ipbook.pursuit.interview import Interview
+from ipbook.pursuit.flowchart import Flowchart
+from ipbook.pursuit.interview import Interview, Known
 from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Confidence, Rule, check_count
 from ipbook.pursuit.traces import Traces
@@ -141,12 +142,24 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         model = self._asker().model
         return np.asarray(self.classes_[model.full_posterior(self._atoms(X)).argmax(axis=1)])
 
-    def interview(self) -> Interview:
-        """Start pursuit on an input that you hold yourself, and answer with `tell`."""
-        return Interview(self._asker(), self.queries_, self.classes_)
+    def interview(self, known: Known | None = None) -> Interview:
+        """Start pursuit on an input that you hold yourself, and answer with `tell`.
+
+        `known` has answers by the question's name, or is an earlier interview's `history`.
+        """
+        return Interview(self._asker(), self.queries_, self.classes_, known)
+
+    def flowchart(self, max_questions: int = 25) -> Flowchart:
+        """A fixed chart of these queries at their prices, with at most so many question boxes."""
+        self._asker()
+        return Flowchart(self, max_questions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted pursuit to one file, which `load_pursuit` reads."""
+        """Write the fitted pursuit to one file, which `load_pursuit` reads.
+
+        The file holds the training examples' answers and labels if the model is or includes
+        `Exemplars`, as `Auto` may.
+        """
         self._asker()
         saving.save(self, path)
 

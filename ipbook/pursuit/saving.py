@@ -24,27 +24,39 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from ipbook.arrays import Array
-from ipbook.files import atomic_write
+from ipbook.files import atomic_write, check_version
+from ipbook.pursuit.flowchart import trees
 
 VERSION = 1
 
 # The classes that a file may name. Each is rebuilt by calling it with its fields.
 CLASSES = {
-    "queries.words": ["Words", "FittedWords"],
-    "queries.similarity": ["Similarity", "FittedSimilarity", "Space"],
-    "queries.embedding": ["Embedder"],
-    "models.word_counts": ["WordCounts", "FittedWordCounts"],
-    "pursuit.estimator": ["InformationPursuit"],
-    "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
+    "data.cells": ["ColumnType"],
+    "data.dates": ["Calendar"],
+    "data.leaks": ["Schema"],
     "models.auto": ["Auto", "Blend"],
+    "models.baselines": ["DecisionTree", "FittedTree", "FixedOrder", "RandomOrder", "Reordered"],
     "models.lookahead": ["Synergy"],
     "models.naive_bayes": ["FittedNaiveBayes", "NaiveBayes"],
     "models.network": ["FittedNetwork", "MaskedNetwork"],
-    "models.baselines": ["DecisionTree", "FittedTree", "FixedOrder", "RandomOrder", "Reordered"],
     "models.vae": ["TrainedVAEFlow", "VAEFlow"],
     "models.vae.inference": ["FittedVAEFlow"],
     "models.vae.settings": ["VAESettings"],
     "models.vae.storage": ["NetworkWeights"],
+    "models.word_counts": ["WordCounts", "FittedWordCounts"],
+    "pursuit.estimator": ["InformationPursuit"],
+    "pursuit.flowchart": ["Trees"],
+    "pursuit.growing": ["Node"],
+    "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
+    "queries.coding": ["Coding"],
+    "queries.columns": ["Columns", "FittedColumns"],
+    "queries.concepts": ["Concepts", "FittedConcepts"],
+    "queries.embedding": ["Embedder"],
+    "queries.halfspaces": ["HalfSpaces", "FittedHalfSpaces"],
+    "queries.layout": ["Layout"],
+    "queries.patches": ["Patches", "FittedPatches", "Reduction"],
+    "queries.similarity": ["Similarity", "FittedSimilarity", "Space"],
+    "queries.words": ["Words", "FittedWords"],
 }
 _HOMES = {name: f"ipbook.{module}" for module, names in CLASSES.items() for name in names}
 
@@ -77,6 +89,8 @@ def save(pursuit: Any, path: str | os.PathLike[str]) -> None:
     learned = {name: value for name, value in vars(pursuit).items() if name.endswith("_")}
     learned.pop("training_", None)
     learned.pop("validation_", None)
+    if hasattr(pursuit.queries_, "codings"):  # a table's charts cannot be grown without them
+        learned["trees_"] = trees(pursuit)
     arrays: dict[str, Array] = {}
     header = {"settings": to_json(pursuit, arrays), "learned": to_json(learned, arrays)}
     write(path, "pursuit", VERSION, header, arrays)
@@ -89,6 +103,7 @@ def load_pursuit(path: str | os.PathLike[str], device: str | None = None) -> Any
         pursuit = from_json(header["settings"], arrays, device)
         learned = from_json(header["learned"], arrays, device)
         vars(pursuit).update({name: learned[name] for name in learned if name.endswith("_")})
+        pursuit.stopping_rules()
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, "pursuit") from error
     return pursuit
@@ -192,13 +207,9 @@ def read(
             form, found = header["format"], header["version"]
         except Exception as error:  # damage makes zipfile and NumPy raise errors of many kinds
             raise damaged(path, kind) from error
-    if form != f"ipbook {kind}" or type(found) is not int or found < 1:
+    if form != f"ipbook {kind}":
         raise damaged(path, kind)
-    if found > version:
-        raise ValueError(
-            f"{path} is a {kind} of version {found}, and this ipbook reads up to {version}. "
-            "Upgrade ipbook to open it."
-        )
+    check_version(path, kind, found, version)
     return header, arrays
 
 

@@ -1,92 +1,171 @@
 """A notebook widget in which a person answers pursuit's questions. It needs a running kernel."""
 
+import base64
+import io
+import time
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
+from PIL import Image
 
-from ipbook.pursuit.estimator import InformationPursuit
-from ipbook.queries.columns import FittedColumns
 from ipbook.show.html import as_text
+from ipbook.show.panels import probability
 from ipbook.show.style import BLUE
 
-CLASSES_SHOWN = 10
-MENU_WIDTH = "minmax(0, 20em)"
+CLASSES_SHOWN = 5
+DOUBLE_CLICK = 0.5  # seconds
 
 
-def oracle(pursuit: InformationPursuit) -> "Oracle":
-    """A widget that asks a fitted pursuit's questions by name, and shows the posterior."""
-    return Oracle(pursuit)
+def oracle(pursuit: Any, known: Any = None) -> "Oracle":
+    """A widget that puts a fitted pursuit's questions to you, starting from what is `known`."""
+    return Oracle(lambda: pursuit.interview(known))
 
 
 class Oracle(ipywidgets.VBox):
-    """Choose the answer, then press Answer. `interview` holds the questions so far."""
+    """Give the answer, then press Answer. `interview` holds the questions so far."""
 
-    def __init__(self, pursuit: InformationPursuit) -> None:
-        self._pursuit = pursuit
-        self._question, self._beliefs = ipywidgets.HTML(), ipywidgets.HTML()
-        self._choices = ipywidgets.GridBox()
-        self._answer = ipywidgets.Button(description="Answer", button_style="primary")
-        again = ipywidgets.Button(description="Start again")
-        self._answer.on_click(self._tell)
-        again.on_click(self._start)
-        buttons = ipywidgets.HBox([self._answer, again])
-        super().__init__([self._question, self._choices, buttons, self._beliefs])
-        self._start()
+    def __init__(self, start: Callable[[], Any]) -> None:
+        self._start, self.interview, self._skipped_at = start, start(), 0.0
+        self._known = len(self.interview.history)
+        self._question, self._message, self._beliefs = (ipywidgets.HTML() for _ in range(3))
+        self._form = ipywidgets.VBox()
+        actions = {"Answer": self._tell, "Skip": self._skip, "Back": self._back}
+        self._buttons = {
+            label: _button(label, action)
+            for label, action in (actions | {"Start again": self._restart}).items()
+        }
+        self._buttons["Answer"].button_style = "primary"
+        buttons = ipywidgets.HBox(list(self._buttons.values()), layout={"flex_flow": "row wrap"})
+        super().__init__([self._question, self._form, self._message, buttons, self._beliefs])
+        self._show()
 
     def __repr__(self) -> str:
         return "A widget that asks you the questions. Run this cell to use it."
 
-    def _start(self, _: Any = None) -> None:
-        self.interview = self._pursuit.interview()
-        self._known: dict[int, int] = {}
-        self._show()
+    def _tell(self) -> None:
+        values = [control.value for control in self._controls]
+        if not values or None in values or "" in values:  # as at a double click's second half
+            self._message.value = "Give an answer, or press Skip." * bool(values)
+            return
+        try:
+            self.interview.tell(values)
+        except ValueError as error:
+            self._message.value = f'<span role="alert">{as_text(error)}</span>'
+        else:
+            self._show()
 
-    def _tell(self, _: Any) -> None:
-        self._known |= {atom: menu.index for atom, menu in self._menus.items()}
-        self.interview.tell([menu.value for menu in self._menus.values()])
+    def _skip(self) -> None:
+        if self._controls and time.monotonic() > self._skipped_at + DOUBLE_CLICK:
+            self.interview.skip()
+            self._show()
+            self._skipped_at = time.monotonic()
+
+    def _back(self) -> None:
+        if len(self.interview.history) > self._known:
+            self.interview.undo()
+            self._show()
+
+    def _restart(self) -> None:
+        self.interview = self._start()
         self._show()
 
     def _show(self) -> None:
         interview, query = self.interview, self.interview.ask()
-        asked, atoms = len(interview.trace), []
-        if query is None:
+        queries, fields, asked = interview.queries, interview.fields, len(interview.trace)
+        if query is not None:
+            words = f"Question {asked + 1}: {queries.name(query)}"
+        elif interview.decided:
             words = f"My answer is {interview.prediction}. Questions asked: {asked}."
         else:
-            atoms = interview.queries.layout.atoms_of(query).tolist()
-            words = f"Question {asked + 1}: {interview.queries.name(query)}"
-        self._menus = {atom: self._menu(atom) for atom in atoms}
-        self._lay_out()
+            words = f"I am not sure. My best guess is {interview.prediction}."
         self._question.value = f'<strong role="status">{as_text(words)}</strong>'
-        self._answer.disabled = query is None
-        self._beliefs.value = _bars(interview.posterior)
+        if fields and queries.layout.grid:
+            columns = queries.layout.atoms_of(query) % queries.layout.grid[1]
+            self._controls = [_Pixel(field) for field in fields]
+            self._form.children = _patch(self._controls, len(set(columns)))
+        else:
+            self._controls = [_control(field) for field in fields]
+            # A control's own description would be typeset as maths.
+            names = [ipywidgets.HTML(as_text(f.name) * (len(fields) > 1)) for f in fields]
+            if fields and hasattr(queries, "examples"):
+                names = [ipywidgets.HTML(_examples(fields[0].answers, queries.examples(query)))]
+            self._form.children = [part for pair in zip(names, self._controls) for part in pair]
+        self._buttons["Answer"].disabled = self._buttons["Skip"].disabled = query is None
+        self._buttons["Back"].disabled = len(interview.history) == self._known
+        spent = f"Cost so far: {interview.cost:g}" * queries.layout.priced
+        self._beliefs.value = _bars(interview.posterior) + spent
+        self._message.value, self._skipped_at = "", 0.0
 
-    def _lay_out(self) -> None:
-        """A patch's menus lie as its pixels do, and a panel's beside their columns' names."""
-        queries, children, widths = self.interview.queries, list(self._menus.values()), MENU_WIDTH
-        if grid := queries.layout.grid:
-            widths = " ".join(["4em"] * len({atom % grid[1] for atom in self._menus}))
-        elif isinstance(queries, FittedColumns) and len(children) > 1:
-            # A menu's own description would be typeset as maths.
-            columns, widths = [c.column for c in queries.codings], f"max-content {MENU_WIDTH}"
-            names = [ipywidgets.HTML(as_text(columns[atom])) for atom in self._menus]
-            children = [part for pair in zip(names, children) for part in pair]
-        self._choices.layout.grid_template_columns = widths
-        self._choices.children = children
 
-    def _menu(self, atom: int) -> ipywidgets.Dropdown:
-        """The atom's values. One that an earlier answer gave is filled in and fixed."""
-        return ipywidgets.Dropdown(
-            options=self.interview.queries.value_names(atom),
-            index=self._known.get(atom, 0),
-            disabled=atom in self._known,
-            layout={"width": "auto"},
-        )
+class _Pixel(ipywidgets.Button):
+    """Each click gives the next grey level. One that an earlier answer gave is fixed."""
+
+    def __init__(self, field: Any) -> None:
+        super().__init__(tooltip=field.name, disabled=field.given is not None)
+        self.layout.width = self.layout.height = "3em"
+        self.levels = field.answers
+        self.paint(field.given)
+        following = dict(zip([None, *self.levels], [*self.levels, self.levels[0]]))
+        self.on_click(lambda _: self.paint(following[self.value]))
+
+    def paint(self, value: str | None) -> None:
+        self.value, self.description = value, value or "?"
+        if value is not None:
+            light = self.levels.index(value) / (len(self.levels) - 1)
+            self.style.button_color = "#" + f"{round(255 * light):02x}" * 3
+            self.style.text_color = "black" if light > 0.5 else "white"
+            self.layout.border = "1px solid grey"
+
+
+def _patch(pixels: list[_Pixel], width: int) -> list[Any]:
+    def fill() -> None:
+        for pixel in pixels:
+            pixel.paint(pixel.value or pixel.levels[0])
+
+    grid = ipywidgets.GridBox(pixels, layout={"grid_template_columns": f"repeat({width}, 3.2em)"})
+    return [grid, _button("The rest are 0", fill)]
+
+
+def _control(field: Any) -> Any:
+    """A field for a measurement, or else a menu. Neither starts with a value of its own."""
+    shared = {"disabled": field.given is not None, "layout": {"max_width": "95%"}}
+    if field.measured:
+        hint = f"A value, or an answer such as: {field.answers[0]}"
+        return ipywidgets.Text(field.given or "", placeholder=hint, **shared)
+    return ipywidgets.Dropdown(options=field.answers, value=field.given, **shared)
+
+
+def _button(label: str, action: Callable[[], None]) -> ipywidgets.Button:
+    button = ipywidgets.Button(description=label)
+    button.on_click(lambda _: action())
+    return button
+
+
+def _examples(answers: list[str], examples: list[list[Any]]) -> str:
+    """The sentences or pictures that stand for each answer."""
+
+    def shown(example: Any) -> str:
+        if isinstance(example, str):
+            return f"<div><q>{as_text(example)}</q></div>"
+        Image.fromarray(example).save(file := io.BytesIO(), "png")
+        source = base64.b64encode(file.getvalue()).decode()
+        return f'<img alt="An example" style="height:5em" src="data:image/png;base64,{source}"> '
+
+    parts = [
+        f"<dt>{as_text(answer)}</dt><dd>{''.join(map(shown, some))}</dd>"
+        for answer, some in zip(answers, examples)
+    ]
+    return f'<dl style="line-height:1.5">{"".join(parts)}</dl>'
 
 
 def _bars(posterior: dict[Any, float]) -> str:
+    def percent(p: float) -> str:
+        return as_text(probability(p, ".1%"))
+
     likeliest = sorted(posterior.items(), key=lambda item: -item[1])[:CLASSES_SHOWN]
     rows = "".join(
-        f'<tr><td>{as_text(label)}</td><td style="padding:0 1em;text-align:right">{p:.1%}</td>'
+        f'<tr><td>{as_text(label)}</td><td style="padding:0 1em;text-align:right">{percent(p)}</td>'
         f'<td><div style="background:{BLUE};height:1em;width:{12 * p:.2f}em"></div></td></tr>'
         for label, p in likeliest
     )

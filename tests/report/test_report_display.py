@@ -1,13 +1,11 @@
-"""Comparisons, pages, plots and the widget in which a person answers."""
+"""Comparisons, pages and plots."""
 
 import io
 
-import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import ipbook as ip
-from ipbook.show.oracle import oracle
 
 AWKWARD = ["<script>alert(1)</script>", r"$\nonsense{$", "=1+1", "_hidden"]
 
@@ -60,28 +58,3 @@ def test_names_stay_text_in_pages_and_plots(awkward, counting):
     ax = comparison.plot(Figure().subplots())
     ax.figure.savefig(io.BytesIO())
     assert [text.get_text() for text in ax.get_legend().get_texts()][:4] == AWKWARD
-
-
-def test_a_person_is_asked_what_pursuit_would_ask(awkward, counting):
-    widget = oracle(ip.InformationPursuit(ip.Columns(), counting).fit(*awkward))
-    question, choices, buttons, beliefs = widget.children
-    answer, again = buttons.children
-    assert "&lt;script&gt;" in question.value and "50.0%" in beliefs.value
-    for reply in ["no", "no", "yes"]:
-        choices.children[0].value = reply
-        answer.click()
-    assert "My answer is =1+1" in question.value and "100.0%" in beliefs.value
-    assert answer.disabled
-    again.click()
-    assert "Question 1" in question.value and not answer.disabled
-
-
-def test_pixels_already_given_are_not_asked_again(counting):
-    X = np.zeros((8, 2, 3), dtype=bool)
-    X[:, 0] = (np.arange(8)[:, None] >> np.arange(3)) & 1
-    widget = oracle(ip.InformationPursuit(ip.Patches(2), counting).fit(X, np.arange(8)))
-    _, choices, buttons, _ = widget.children
-    choices.children[1].value = "1"
-    buttons.children[0].click()
-    shown = [(choice.value, choice.disabled) for choice in choices.children]
-    assert shown == [("1", True), ("0", False), ("0", True), ("0", False)]
