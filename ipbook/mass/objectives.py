@@ -127,8 +127,8 @@ class MASS(Classifier):
     `gradient` is "exact", or the cheaper, unbiased "probe". `jitter` is as in `log_jacobian`.
 
     The loss rewards sensitivity to directions in which the data never vary. So `fit` adds Gaussian
-    `noise` to each batch, as a share of each feature's spread; 0 gives the published method.
-    `loss` adds none, so a training loop of your own should. Give the features similar scales.
+    `noise`, a share of each feature's spread, in directions where they vary by less than that. Zero
+    gives the published method, as does `loss` in your own loop. Give the features similar scales.
 
     >>> x = torch.linspace(-1, 1, 40).reshape(20, 2)
     >>> model = MASS(nn.Linear(2, 1), classes=2, dimensions=1, beta=0.01)
@@ -172,8 +172,13 @@ class MASS(Classifier):
             self.density.log_prior.copy_((y.bincount(minlength=self.classes) / len(y)).log())
         if not self.noise:
             return self.loss
-        scale = self.noise * _spread(x.detach()).to(self.density.means)
-        return lambda x, y: self.loss(x + scale * torch.randn_like(x), y)
+        scale, spared = (t.to(self.density.means) for t in _noise_shape(x.detach(), self.noise))
+
+        def noisy_loss(x: Tensor, y: Tensor) -> dict[str, Tensor]:
+            draw = torch.randn_like(x.flatten(1))
+            return self.loss(x + (scale * (draw - draw @ spared @ spared.T)).view_as(x), y)
+
+        return noisy_loss
 
     def loss(self, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         terms = {}
@@ -261,16 +266,20 @@ class VIB(Classifier):
         return self.decoder(z), -entropy - log_marginal
 
 
-def _spread(x: Tensor) -> Tensor:
-    """Return each feature's median distance from its median, in at most 5,000 examples.
+def _noise_shape(x: Tensor, noise: float) -> tuple[Tensor, Tensor]:
+    """Return each feature's noise, and up to 100 directions in which the data vary by more.
 
-    A value that equals the median counts as a typical feature's distance, so that blank and nearly
-    blank pixels get as much noise as the rest.
+    A feature's spread is its median distance from its median. A value at the median counts as a
+    typical feature's distance, so that blank and nearly blank pixels get as much noise as the rest.
     """
-    x = x[:: math.ceil(len(x) / 5000)]
+    x = x[:: math.ceil(len(x) / 5000)].flatten(1)
     distance = (x - x.median(0).values).abs()
-    typical = distance.where(distance > 0, math.nan).nanmedian(0).values.nanmedian().nan_to_num(0)
-    return distance.where(distance > 0, typical).median(0).values
+    typical = distance.where(distance > 0, math.nan).nanmedian(0).values.nanmedian().nan_to_num(1)
+    typical = typical.clamp(max=1)  # so that a flag of 0 or 1 is not drowned among large numbers
+    scale = noise * distance.where(distance > 0, typical).median(0).values
+    with seeded(0):
+        _, lengths, directions = torch.pca_lowrank(x / scale, min(100, *x.shape))
+    return scale, directions[:, lengths > math.sqrt(len(x))]
 
 
 def _like(network: nn.Module, module: Any) -> Any:

@@ -1,7 +1,4 @@
-import hashlib
-import io
 import json
-import tarfile
 from pathlib import Path
 from types import ModuleType
 
@@ -9,9 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-import ipbook as ip
 from ipbook.batch.grid import read_grid
-from ipbook.data import cifar
+from ipbook.data.benchmarks import load_cifar10
 from ipbook.mass import ResNet20
 
 ROOT = Path(__file__).parents[2]
@@ -30,59 +26,9 @@ experiment = definitions(ROOT / "book/runs/mass.ipynb")
 Settings = experiment.Settings
 
 
-def images(n):
-    return np.random.default_rng(n).integers(256, size=(n, 32, 32, 3), dtype=np.uint8)
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """An empty IPBOOK_DATA, with downloads coming from the same folder."""
-    monkeypatch.setenv("IPBOOK_DATA", str(tmp_path))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(cifar, "HOME", tmp_path.as_uri() + "/")
-    (tmp_path / "CIFAR10").mkdir()
-    return tmp_path
-
-
-def publish(folder, monkeypatch, name, members):
-    path = folder / Path(name).name
-    with tarfile.open(path, "w:gz") as archive:
-        for member, (labels, x) in members.items():
-            content = np.c_[labels, x.transpose(0, 3, 1, 2).reshape(len(x), -1)].astype(np.uint8)
-            info = tarfile.TarInfo(f"batches/{member}")
-            info.size = content.size
-            archive.addfile(info, io.BytesIO(content.tobytes()))
-    monkeypatch.setitem(cifar.ARCHIVES, name, f"md5:{hashlib.md5(path.read_bytes()).hexdigest()}")
-
-
-def test_the_binary_releases_are_read_in_order(folder, monkeypatch):
-    x = images(6)
-    members = {f"data_batch_{i}.bin": ([i], x[[i]]) for i in (3, 1, 5, 2, 4)}
-    members["test_batch.bin"] = [0], x[:1]
-    publish(folder, monkeypatch, "CIFAR10/cifar-10-binary.tar.gz", members)
-    data = ip.load_dataset("cifar10")
-    np.testing.assert_array_equal(np.concatenate([data.x_test, data.x_train]), x)
-    assert data.y_train.tolist() == [1, 2, 3, 4, 5]
-    members = {"test.bin": (np.ones((6, 2)), x)}
-    publish(folder, monkeypatch, "CIFAR100/cifar-100-binary.tar.gz", members)
-    np.testing.assert_array_equal(cifar.load_cifar100_images(), x)
-
-
-def test_the_offline_files_are_merged_in_the_published_order(folder):
-    x, y = images(4), np.arange(4)
-    for name, rows in {"cifar10": [2, 0], "cifar10_train_extra": [1, 3]}.items():
-        arrays = {"x_train": x[rows], "y_train": y[rows], "x_test": x, "y_test": y}
-        np.savez(folder / "CIFAR10" / name, index_train=rows, **arrays)
-    np.testing.assert_array_equal(ip.load_dataset("cifar10").x_train, x)
-    assert cifar.load_cifar10(at_least=2).y_train.tolist() == [0, 2]
-    (folder / "CIFAR10" / "cifar10.npz").write_bytes(b"PK\3\4 cut short")
-    with pytest.raises(ValueError, match="cifar10.npz is damaged"):
-        ip.load_dataset("cifar10")
-
-
 @pytest.mark.data
 def test_the_real_images_have_the_published_statistics():
-    data = cifar.load_cifar10(at_least=1)
+    data = load_cifar10(at_least=1)
     assert np.bincount(data.y_test).tolist() == [1000] * 10
     assert data.y_train[:5].tolist() == [6, 9, 9, 4, 1]
     means = data.x_train[::10].mean((0, 1, 2)) / 255

@@ -10,7 +10,7 @@ from torch import nn
 
 from ipbook.mass import MASS, VIB, ClassMixture, SoftmaxCE, conserved_information
 from ipbook.mass.density import fit_mixture
-from ipbook.mass.objectives import _spread
+from ipbook.mass.objectives import _noise_shape
 from ipbook.training import TrainingError, seeded
 
 
@@ -135,8 +135,28 @@ def test_by_default_faint_noise_does_not_ruin_the_predictions():
 def test_the_noise_follows_each_features_units_and_ignores_an_outlier():
     x = torch.linspace(-2, 2, 401).outer(torch.tensor([1e-3, 1, 1e3, 0]))
     x[-1] *= 1e6
-    assert _spread(x).tolist() == pytest.approx([1e-3, 1, 1e3, 1], rel=0.02)
-    assert _spread(torch.ones(3, 2)).tolist() == [0, 0]
+    assert _noise_shape(x, 0.5)[0].tolist() == pytest.approx([5e-4, 0.5, 500, 0.5], rel=0.02)
+
+
+def test_a_flag_among_large_numbers_survives_the_noise():
+    flag = torch.arange(400) % 5 == 0
+    x = torch.column_stack([1000 * torch.randn(400, 3), flag])
+    model = MASS(nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 1)), 2, 1, components=1)
+    assert torch.equal(model.fit(x, flag, epochs=10, learning_rate=0.1).predict(x), flag.long())
+
+
+def test_noise_goes_only_where_the_data_do_not_vary():
+    a, b = torch.randn(2, 400)
+    x, seen = torch.stack([a, a, b, 0 * b], 1), []
+    model = classifier("probe")
+    model.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].detach()))
+    model.fit(x, b > 0, epochs=1, batch_size=400, device="cpu")
+    first, twin, free, blank = seen[0].T
+    torch.testing.assert_close(free.sort().values, b.sort().values, atol=1e-3, rtol=0)
+    torch.testing.assert_close((first + twin).sort().values, 2 * a.sort().values, atol=1e-3, rtol=0)
+    deviation = 0.3 * 0.6745  # a standard normal's median distance from zero
+    assert (first - twin).std().item() == pytest.approx(deviation * math.sqrt(2), rel=0.2)
+    assert blank.std().item() == pytest.approx(deviation, rel=0.2)
 
 
 def test_fit_counts_the_classes_unless_they_are_given():

@@ -11,6 +11,6 @@ parameters:
 grid: {seed: [0, 1, 2]}
 runs:
   - {method: softmax}
-  - {method: vib, beta: 1.0e-4}
   - {method: mass, beta: 0.0}
   - {method: mass, beta: 1.0e-4}
+  - {method: vib, beta: 1.0e-4}
