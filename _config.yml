@@ -23,8 +23,12 @@ sphinx:
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_theme_options:
       navbar_persistent: [] # or a second search box takes a bar of its own
+    copybutton_prompt_text: '>>> |\.\.\. '
+    copybutton_prompt_is_regexp: true
+    toc_object_entries_show_parents: hide
     myst_heading_anchors: 3
     nb_merge_streams: true
     nb_code_prompt_show: Show the code

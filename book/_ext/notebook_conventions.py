@@ -1,14 +1,20 @@
 """A Sphinx extension that lets one notebook read well both on the site and in JupyterLab.
 
 Chapters use only what JupyterLab understands: plain links, plain paragraphs and tagged cells.
-Here those become captions, folded solutions and checked cross-references.
+Here those become captions, folded solutions, checked cross-references and API entries.
 """
 
+import json
 import re
 
 from docutils import nodes
+from docutils.parsers.rst import directives
 from sphinx.transforms import SphinxTransform
 from sphinx_exercise.nodes import solution_node
+from sphinx_proof.directive import ProofDirective
+
+# The head of an entry on the API page: its name as a heading, then its kind and signature.
+ENTRY = r"(?m)^{} \S+\n\n\*(\w+)\* `(.*)`\n"
 
 
 def is_caption(node):
@@ -33,16 +39,46 @@ class Conventions(SphinxTransform):
             while is_solution_cell(node := following(solution)) or is_caption(node):
                 node.parent.remove(node)
                 solution.children[-1].append(node)
+        for raw in self.document.findall(nodes.raw):
+            raw[:] = [nodes.Text(raw.astext().partition('<p class="ipbook-still">')[0])]
         self.offer_anchors()
 
     def offer_anchors(self):
-        """Let a link to `#label` reach any labelled block, or any id in a cell's HTML output."""
+        """Let a link to `#label`, or to `#cell-id=label`, reach any labelled block."""
         labels = [label for node in self.document.findall(nodes.Element) for label in node["ids"]]
-        for raw in self.document.findall(nodes.raw):
-            labels += re.findall(r' id="([\w.-]+)"', raw.astext())
         anchors = {label: (0, label, label) for label in labels}
         anchors |= getattr(self.document, "myst_slugs", {})
+        anchors |= {f"cell-id={label}": place for label, place in anchors.items()}
         self.document.myst_slugs = self.env.metadata[self.env.docname]["myst_slugs"] = anchors
+
+
+def declare_entries(app, name, source):
+    """Replace each cell tagged `api` by Sphinx's own directives for the entries that it shows."""
+    if not app.env.doc2path(name).endswith(".ipynb"):
+        return
+    notebook = json.loads(source[0])
+    for cell in notebook["cells"]:
+        if "api" in cell["metadata"].get("tags", []):
+            text = "".join(part for out in cell["outputs"] for part in out["data"]["text/markdown"])
+            del cell["outputs"], cell["execution_count"]
+            cell.update(cell_type="markdown", metadata={}, source=as_directives(text, "###"))
+    source[0] = json.dumps(notebook)
+
+
+def as_directives(text, level):
+    before, *parts = re.split(ENTRY.format(level), text)
+    fence = ":" * (7 - len(level))
+    return before + "".join(
+        f"{fence}{{py:{kind}}} {signature}\n{as_directives(body, level + '#')}\n{fence}\n\n"
+        for kind, signature, body in zip(parts[::3], parts[1::3], parts[2::3])
+    )
+
+
+def unlink_solution_titles(app, doctree, name):
+    """A solution's title opens it, so it must not also lead back to the exercise."""
+    for solution in doctree.findall(solution_node):
+        for link in list(solution[0].findall(nodes.reference)):
+            link.parent.replace(link, link.children)
 
 
 def drop_thebe(app, name, template, context, doctree):
@@ -52,6 +88,9 @@ def drop_thebe(app, name, template, context, doctree):
 
 
 def setup(app):
+    ProofDirective.option_spec["nonumber"] = directives.flag  # JupyterLab needs to be told
+    app.connect("source-read", declare_entries)
+    app.connect("doctree-resolved", unlink_solution_titles, priority=900)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.add_transform(Conventions)
     return {"parallel_read_safe": True}

@@ -56,6 +56,21 @@ def bare_figures(notebook):
             yield f"{name(cell)} has no caption"
 
 
+def needs_a_clone(notebook):
+    """`make book` runs each page in an empty folder. This also sees the cells that it skips."""
+    for cell in code_cells(notebook):
+        if found := re.search(r"sys\.path|[\"']\.\.[/\"']|__file__", cell.source):
+            yield f"{name(cell)} reaches outside its folder with {found[0]}"
+
+
+def stills(notebook):
+    for cell in filter(is_interactive, notebook.cells):
+        if not any(
+            '"ipbook-still"' in o.get("data", {}).get("text/html", "") for o in cell.outputs
+        ):
+            yield f"{name(cell)} has no still picture: run `make refresh` with Chromium installed"
+
+
 def machine_paths(notebook):
     texts = [cell.source for cell in notebook.cells]
     for output in (output for cell in code_cells(notebook) for output in cell.outputs):
@@ -71,5 +86,5 @@ def bulk(notebook):
 
 
 def notebook_faults(notebook):
-    checks = (unexecuted, noise, bare_figures, machine_paths, bulk)
+    checks = (unexecuted, noise, bare_figures, needs_a_clone, stills, machine_paths, bulk)
     return [fault for check in checks for fault in check(notebook)]

@@ -9,8 +9,20 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 SUB_PATH = "/some/folder/"
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
 
-UNFOLD = """for (const e of document.querySelectorAll('.toggle-hidden'))
-    e.classList.remove('toggle-hidden')"""
+# Clicks the middle of each solution's words, as a reader does, and lists those that stay shut.
+UNFOLD = """[...document.querySelectorAll('.toggle-hidden > .admonition-title')].filter(title => {
+    title.scrollIntoView({block: 'center', behavior: 'instant'});
+    const {left, top, height} = title.getBoundingClientRect();
+    document.elementFromPoint(left + 90, top + height / 2).click();
+    return title.parentNode.matches('.toggle-hidden');
+}).map(title => title.innerText)"""
+NO_COPY_BUTTON = """[...document.querySelectorAll('article pre')]
+    .filter(pre => !pre.parentNode.querySelector('.copybtn')).map(pre => pre.textContent)"""
+UNSIGNED = """[...document.querySelectorAll('article :is(table, div.math mjx-math)')]
+    .filter(part => part.getBoundingClientRect().right > innerWidth)
+    .filter(part => !part.closest('.scroll-sign + *')).map(part => part.textContent.slice(0, 60))"""
+TINY_TEXT = """[...document.querySelectorAll('svg text')]
+    .some(text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a < 11)"""
 BAD_MATHS = """[...document.querySelectorAll('article .math')]
     .filter(m => !m.querySelector('mjx-container')
         || m.querySelector('mjx-merror, [mathcolor=red]'))
@@ -21,6 +33,7 @@ RAW_MARKUP = r"""[...document.querySelectorAll('article p')]
     .filter(text => /:::|\$\$|\\[a-z]{2,}|\]\(/.test(text))"""
 DRAWN = """view => view.innerHTML
     + [...view.querySelectorAll('canvas')].map(canvas => canvas.toDataURL()).join()"""
+THREE_FRAMES = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
 SPILLS = "document.documentElement.scrollWidth > document.documentElement.clientWidth + 1"
 FITS = "Math.abs(document.querySelector('main').offsetHeight - innerHeight) < 3"
 
@@ -59,7 +72,8 @@ def page_faults(browser, site, name):
         page.on("response", lambda got: got.ok or faults.append(f"not found: {got.url}"))
         page.goto(f"{site}{name}.html")
         page.evaluate("window.MathJax?.startup?.promise")
-        page.evaluate(UNFOLD)
+        faults += [f"does not open: {title}" for title in page.evaluate(UNFOLD)]
+        faults += [f"no copy button: {code[:60]}" for code in page.evaluate(NO_COPY_BUTTON)]
         faults += [f"maths not typeset: {tex}" for tex in page.evaluate(BAD_MATHS)]
         faults += [f"markup shown as text: {text}" for text in page.evaluate(RAW_MARKUP)]
         faults += download_faults(page)
@@ -67,6 +81,8 @@ def page_faults(browser, site, name):
             page.set_viewport_size(size)
             if page.evaluate(SPILLS):
                 faults.append(f"scrolls sideways at {size['width']} pixels")
+        page.evaluate(THREE_FRAMES)
+        faults += [f"clipped, with no sign of it: {text}" for text in page.evaluate(UNSIGNED)]
         for figure in page.query_selector_all("iframe.ipbook-figure"):
             title = figure.get_attribute("title")
             figure.scroll_into_view_if_needed()
@@ -88,15 +104,16 @@ def figure_faults(frame):
         yield "draws nothing"
         return
     frame.wait_for_function(FITS)
-    controls = frame.locator("#controls").locator("input, select, button")
-    index = 0
-    while index < controls.count():  # a game may add or remove buttons as it goes
-        control = controls.nth(index)
-        if control.is_enabled() and control.is_visible() and not changes(control, view):
-            yield f"control {index + 1} changes nothing"
-        index += 1
+    controls = frame.locator("#controls").locator("input, select, button").all()
+    for number, control in reversed(list(enumerate(controls, 1))):  # a first button may reset
+        if not changes(control, view):
+            yield f"control {number} changes nothing"
     if frame.evaluate(SPILLS):
         yield "is too wide for a phone"
+    if frame.evaluate(TINY_TEXT):
+        yield "has text too small for a phone"
+    if frame.locator(".rows:has(b):not(:has(+ .legend))").count():
+        yield "highlights a bar without saying why"
 
 
 def changes(control, view):

@@ -48,6 +48,25 @@ def test_search_finds_a_chapter(browser, site):
         expect(found).to_be_visible(timeout=30_000)
 
 
+def test_search_puts_an_api_entry_first_and_shows_no_tex(browser, site):
+    with browser.new_page(viewport=DESKTOP) as page:
+        page.goto(f"{site}search.html?q=measure")
+        first = page.locator("#search-results li a").first
+        expect(first).to_have_attribute("href", re.compile(r"#ipbook\.measure$"), timeout=30_000)
+        page.goto(f"{site}search.html?q=Kraft")
+        quoted = page.locator("#search-results .context").first
+        expect(quoted).to_contain_text("Kraft", timeout=30_000)
+        expect(quoted).not_to_contain_text("\\")
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_the_first_screen_offers_two_ways_in(browser, site, size):
+    with browser.new_page(viewport=size) as page:
+        page.goto(f"{site}book/index.html")
+        for way in ("Learn the subject", "Measure my task"):
+            expect(page.get_by_role("link", name=way)).to_be_in_viewport(ratio=1)
+
+
 def test_the_menu_opens_on_a_phone(browser, site):
     with browser.new_page(viewport=PHONE) as page:
         page.goto(f"{site}book/index.html")

@@ -16,6 +16,7 @@ from ipbook.show.interactive import Slider, explore
 
 display(explore(lambda n: panels.text(str(n)), n=Slider("n", range(3)), alt="sound"))
 display(explore(lambda n: panels.text("still"), n=Slider("n", range(3)), alt="stuck"))
+display(explore(lambda: panels.bars("ab", [1, 2], title="Bars", highlight=0), alt="orange"))
 """
 
 
@@ -61,9 +62,9 @@ def test_an_unexecuted_notebook_and_a_changed_number(book):
     assert "Cell outputs differ" in book.make("nbval")
 
 
-def test_a_cell_that_raises(book):
-    book.write("", "1 / 0")
-    assert "ZeroDivisionError" in book.make("book")
+def test_a_cell_that_needs_a_file_of_the_repository(book):
+    book.write("", "open('_static/book.css')")
+    assert "FileNotFoundError" in book.make("book")
 
 
 def test_a_dead_cross_reference(book):
@@ -79,4 +80,5 @@ def test_broken_tex_a_dead_control_and_a_script_error(book, browser):
         "maths not typeset",
         "maths not typeset",
         "control 1 changes nothing (stuck)",
+        "highlights a bar without saying why (orange)",
     ]

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -38,6 +40,7 @@ def lab(tmp_path):
     notebook = nbformat.read(CHAPTER, 4)
     notebook.cells.append(nbformat.v4.new_code_cell(ORACLE))
     nbformat.write(notebook, tmp_path / CHAPTER.name)
+    shutil.copy(CHAPTER.with_name("twenty-questions.ipynb"), tmp_path)
     settings = tmp_path / "config/lab/user-settings/@jupyterlab/notebook-extension"
     settings.mkdir(parents=True)
     (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
@@ -75,6 +78,9 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
         )
+        still = page.get_by_alt_text("The questions needed fall")
+        expect(still).to_be_visible(timeout=PATIENCE)
+        assert still.evaluate("picture => picture.naturalHeight") > 200
         page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
         prose = page.locator(".jp-MarkdownCell .myst")
@@ -82,13 +88,14 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         expect(prose.locator(".katex, mjx-container").first).to_be_visible()
         expect(prose.locator(".katex-error, mjx-merror")).to_have_count(0)
         expect(prose.filter(has_text=":::")).to_have_count(0)
+        expect(prose.filter(has_text=re.compile(r"Proof\s\d"))).to_have_count(0)
         expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
         expect(page.locator(".jp-RenderedImage img").first).to_be_visible()
 
         slider = page.locator(".widget-slider .noUi-handle")
         widget = page.locator(".widget-vbox").filter(has=slider).first
         figure = widget.locator("iframe")
-        drawn = figure.content_frame.locator("#view:has(.panel)")
+        drawn = figure.content_frame.locator("#view:has(.part)")
         before, source = drawn.evaluate(DRAWN), figure.get_attribute("srcdoc")
         widget.locator(slider).first.press("ArrowRight")
         expect(figure).not_to_have_attribute("srcdoc", source, timeout=PATIENCE)
@@ -97,6 +104,16 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         report = page.locator(".ipbook-report")
         expect(report).to_contain_text("$a$ and $b$")
         expect(report.locator("mjx-container, b, i")).to_have_count(0)
+        expect(report.locator("summary").first).to_contain_text("▸")
+
+        expect(page.get_by_text("sailor 1.00")).to_be_hidden()  # a solution's output
+        page.locator(".jp-showHiddenCellsButton").nth(2).click()
+        expect(page.get_by_text("sailor 1.00")).to_be_visible()
+
+        page.get_by_role("link", name="that is at least").click()
+        page.wait_for_function(
+            "jupyterapp.shell.currentWidget.content.activeCell?.model.id === 'thm-information'"
+        )
 
 
 def answer_the_oracle(page):

@@ -1,6 +1,7 @@
 """The pages as they are stored in the repository."""
 
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -10,6 +11,7 @@ from notebook_faults import PAGES, ROOT, code_cells, is_interactive, notebook_fa
 import ipbook
 
 CHAPTERS = [page for page in PAGES if page.count("/") == 2 and "/guide/" not in page]
+FIGURE, STILL = '<iframe class="ipbook-figure">', '<p class="ipbook-still">'
 
 
 def read(page):
@@ -41,10 +43,11 @@ def test_a_chapter_has_a_figure_to_play_and_solved_exercises(page):
     assert re.findall(r"\{solution\} (\S+)\n:class: dropdown", prose(page)) == exercises
 
 
-def test_every_citation_is_in_the_bibliography():
-    listed = re.findall(r"@\w+\{([^,]+),", (ROOT / "book/references.bib").read_text("utf-8"))
-    cited = re.findall(r"references\.ipynb#([\w-]+)\)", "\n".join(map(prose, PAGES)))
-    assert cited and set(cited) - set(listed) == set()
+@pytest.mark.parametrize("page", PAGES)
+def test_jupyterlab_can_follow_every_link_into_another_page(page):
+    for path, place in re.findall(r"\]\(([\w./-]+)\.ipynb#([\w=-]+)\)", prose(page)):
+        cells = read(Path(page).parent / path).cells
+        assert place in [f"cell-id={cell.id}" for cell in cells], f"{path}: run `make refresh`"
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,8 @@ def test_every_citation_is_in_the_bibliography():
         (new_output("stream", text="Saved /home/ada/a.csv"), "", "names the path"),
         (new_output("stream", text="a" * 700_000), "", "the limit is"),
         (new_output("display_data", {"image/png": ""}), "**Figure.** It rises.", "no alt text"),
-        (new_output("display_data", {"text/html": '<p class="ipbook-figure">'}), "", "no caption"),
+        (new_output("display_data", {"text/html": FIGURE + STILL}), "", "no caption"),
+        (new_output("display_data", {"text/html": FIGURE}), "**Figure.** It rises.", "no still"),
     ],
 )
 def test_a_fault_is_found(output, caption, fault):
@@ -63,6 +67,13 @@ def test_a_fault_is_found(output, caption, fault):
     assert fault in found
 
 
-def test_the_api_reference_names_everything_public():
-    listed = "\n".join(cell.source for cell in code_cells(read("book/guide/api")))
-    assert [name for name in ipbook.__all__ if f'"{name}"' not in listed] == []
+def test_a_path_into_the_repository_is_found():
+    cell = new_code_cell('open("../records/a.json")', execution_count=1)
+    assert "outside its folder" in notebook_faults(new_notebook(cells=[cell]))[0]
+
+
+def test_the_api_reference_has_every_public_name_and_every_released_one():
+    outputs = [output for cell in code_cells(read("book/guide/api")) for output in cell.outputs]
+    listed = re.findall(r"(?m)^#+ (\S+)", "".join(o.data["text/markdown"] for o in outputs))
+    released = Path(__file__).with_name("released_api.txt").read_text("utf-8").split()
+    assert {*released, *(f"ipbook.{name}" for name in ipbook.__all__)} - set(listed) == set()
