@@ -136,11 +136,11 @@ class DecisionTree:
     def fit(self, sample: Sample, seed: int, device: str | None) -> "FittedTree":
         from sklearn.tree import DecisionTreeClassifier  # slow to import
 
-        weights = (sample.prior / np.bincount(sample.labels) * len(sample.labels)).round(9)
+        weights = sample.weights.round(9)
         classifier = DecisionTreeClassifier(
             criterion="entropy", min_samples_leaf=self.leaf, random_state=seed
         )
-        tree = classifier.fit(sample.atoms, sample.labels, weights[sample.labels]).tree_
+        tree = classifier.fit(sample.atoms, sample.labels, weights).tree_
         children = np.column_stack([tree.children_left, tree.children_right])
         return FittedTree(tree.feature, tree.threshold, children, tree.value[:, 0], sample.layout)
 

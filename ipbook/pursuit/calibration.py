@@ -33,7 +33,7 @@ def calibrate(asker: Asker, sample: Sample, held: HeldOut) -> tuple[float, Valid
     most = MOST_PICTURES if sample.layout.grid else MOST
     rows = np.sort(np.random.default_rng(asker.seed).permutation(held.rows)[:most])
     atoms, labels = sample.atoms[rows], sample.labels[rows]
-    weights = (sample.prior * len(sample.labels) / np.bincount(sample.labels))[labels]
+    weights = sample.weights[rows]
     asker = replace(asker, model=held.model, rules=(*asker.rules, Confidence(LEVELS[-1])))
     traces, temperature = asker.pursue(atoms), 1.0
     for _ in range(3):

@@ -186,15 +186,12 @@ class Curves:
         whole = np.maximum(marks.full, marks.final)
         return level.share * (whole if level.scale == "relative_accuracy" else np.ones_like(whole))
 
-    def effort(self, rule: str, level: Level, count: str, by_loss: bool) -> float:
-        """What a rule needs for a level, or for as near as it gets, averaged over the resamples.
-
-        The average is steadier than any one crossing, so rules are chosen by it.
-        """
+    def effort(self, rule: str, level: Level, count: str, by_loss: bool) -> Array:
+        """The logarithm of what a rule needs for a level, or as near as any gets, by resample."""
         top = np.max([self.resampled(r, count, by_loss)[1].max(axis=1) for r in self.stops], axis=0)
         counts, scores = self.resampled(rule, count, by_loss)
         needed = crossing(counts, scores, np.minimum(self.targets(level, by_loss), top))
-        return float(np.log1p(np.minimum(needed, counts[:, -1])).mean())
+        return np.asarray(np.log1p(np.minimum(needed, counts[:, -1])))
 
     def place(self, rule: str, level: Level, by_loss: bool) -> int:
         """Which of a rule's thresholds is the first to reach a level, or comes nearest to it."""

@@ -20,8 +20,13 @@ BY_LOSS = (
     "do change the odds. So the gain is measured in log-loss. For an accuracy that weighs the "
     'classes equally, measure with metric="balanced_accuracy".'
 )
+NOT_REACHED = (
+    "The level of {} is never reached: pursuit rises to {}. With everything shown, the best "
+    "accuracy is {:.2%}. Ask for less, or measure again with a better model, finer queries, a "
+    "stricter stop= or a larger max_queries=."
+)
 NEAR_MISS = (
-    "Pursuit wins {:.0f}% of the gain, which is under the level but within sampling error of it. "
+    "Pursuit wins {} of the gain, which is under the level but within sampling error of it. "
     "The figure is where it comes nearest, scaled up by the shortfall."
 )
 
@@ -69,7 +74,7 @@ class Judge:
             return Curves(of, part[1], bootstrap)
 
         tested = curves(test, folds=None if released else test[0].folds)
-        return cls(tested, held_out and curves(held_out, resamples=200), setup, released)
+        return cls(tested, held_out and curves(held_out), setup, released)
 
     @property
     def usual(self) -> Level:
@@ -106,28 +111,44 @@ class Judge:
         level = level or self.usual
         count, by_loss = self.count_for(level, count), self.by_loss(level)
         name = rule or chosen or choose_rule([self], level, count)
-        counts, scores = self.test.resampled(name, count, by_loss)
-        if rule or self.released:
-            counts, scores = counts[:, :-1], scores[:, :-1]
-        targets, top = self.test.targets(level, by_loss), scores.max(axis=1)
-        values, notes = crossing(counts, scores, targets), [BY_LOSS] * by_loss
-        if self.released and not (rule or chosen):
-            values = np.min([self.find(level, each, count).values for each in self.test.stops], 0)
-        if level.scale == "gain" and (np.isfinite(values[0]) or np.isfinite(values).mean() >= 0.05):
-            # A curve that misses by chance is carried on at the rate at which it has risen.
-            guessing = self.test.targets(Level("gain", 0), by_loss)
-            won = ((top - guessing) / np.maximum(targets - guessing, TIE)).clip(TIE, 1)
-            carried = np.minimum(crossing(counts, scores, top) / won, counts[:, -1])
-            notes += [NEAR_MISS.format(np.floor(100 * won[0] * level.share))] * int(
-                np.isinf(values[0])
-            )
-            values = np.where(np.isinf(values), np.where(won > TIE, carried, counts[:, -1]), values)
-        place = (self.held_out or self.test).place(name, level, by_loss)
+        values, won = self._needed(name, level, count, beyond=not (rule or self.released))
+        names, own = list(self.test.stops), not (rule or chosen)
+        if own and self.released:
+            values = np.min([self._needed(n, level, count, False)[0] for n in names], axis=0)
+        elif own and self.held_out:  # another run might choose another rule
+            efforts = np.array([self.held_out.effort(n, level, count, by_loss) for n in names])
+            efforts[names.index(name)] -= 1e-6
+            others = np.array([self._needed(n, level, count, True)[0] for n in names])
+            values = np.append(values[0], np.choose(efforts.argmin(axis=0), others)[1:])
         if not self.learned and (level.scale != "accuracy" or np.isfinite(values[0])):
             return Finding(np.zeros_like(values), level, name, count, 0, [NOTHING_LEARNED])
-        notes += self._shortfall(level, by_loss, targets[0], top[0]) * int(np.isinf(values[0]))
-        notes += self._limit(name, level, by_loss) + self._unbalanced(values[0], targets[0])
+        notes, share = [BY_LOSS] * by_loss, f"{np.floor(1000 * won * level.share) / 10:g}%"
+        if np.isinf(values[0]):
+            notes.append(NOT_REACHED.format(level, share, self.test.accuracies.best[0]))
+        elif won < 1 and level.scale == "gain":
+            notes.append(NEAR_MISS.format(share))
+        notes += self._limit(name, level, by_loss)
+        notes += self._unbalanced(values[0], self.test.targets(level)[0])
+        place = (self.held_out or self.test).place(name, level, by_loss)
         return Finding(values, level, name, count, place, notes)
+
+    def _needed(self, rule: str, level: Level, count: str, beyond: bool) -> tuple[Array, float]:
+        """A rule's count in each resample, and how much of the way to the level its curve goes."""
+        by_loss = self.by_loss(level)
+        counts, scores = self.test.resampled(rule, count, by_loss)
+        if not beyond:
+            counts, scores = counts[:, :-1], scores[:, :-1]
+        start, target = (
+            self.test.targets(level._replace(share=s), by_loss) for s in (0, level.share)
+        )
+        values, top = crossing(counts, scores, target), scores.max(axis=1)
+        missed = np.isinf(values)
+        won = np.where(missed, (top - start) / np.maximum(target - start, TIE), 1).clip(TIE, 1)
+        if level.scale == "gain" and (not missed[0] or missed.mean() <= 0.95):
+            # A curve that misses by chance is carried on at the rate at which it has risen.
+            carried = np.where(won > TIE, crossing(counts, scores, top) / won, np.inf)
+            values = np.where(missed, np.minimum(carried, counts[:, -1]), values)
+        return values, float(won[0])
 
     def doubts(self) -> list[str]:
         """What is wrong with the whole measurement, at any level."""
@@ -140,19 +161,6 @@ class Judge:
                 "queries, or use a better model."
             )
         return notes
-
-    def _shortfall(self, level: Level, by_loss: bool, target: float, top: float) -> list[str]:
-        marks = self.test.likelihoods if by_loss else self.test.accuracies
-        if level.scale == "gain":
-            won = level.share * (top - marks.baseline[0]) / (target - marks.baseline[0])
-            facts = f"pursuit wins only {np.floor(100 * won):.0f}% of it"
-        else:
-            facts = f"that is {target:.2%}, and pursuit rises to {top:.2%}"
-        return [
-            f"The level of {level} is never reached: {facts}. With everything shown, the best "
-            f"accuracy is {self.test.accuracies.best[0]:.2%}. Ask for less, or measure again with "
-            "a better model, finer queries, a stricter stop= or a larger max_queries=."
-        ]
 
     def _limit(self, rule: str, level: Level, by_loss: bool) -> list[str]:
         """A note if the limit on questions ended many traces before the level was reached."""
@@ -173,10 +181,15 @@ class Judge:
 
 
 def choose_rule(judges: Sequence[Judge], level: Level, count: str) -> str:
-    """Of the rules that all have, the one that needs least on held-out rows; or else the first."""
+    """Of the rules that all have, the one that needs least on held-out rows; or else the first.
+
+    The mean over resamples is steadier than any one crossing.
+    """
     names = [name for name in judges[0].test.stops if all(name in j.test.stops for j in judges)]
     if not names:
         raise ValueError("These reports share no stopping rule. Measure them with the same stop=.")
     grounds = [(j.test if j.released else j.held_out, j.by_loss(level)) for j in judges]
-    efforts = [sum(c.effort(n, level, count, loss) for c, loss in grounds if c) for n in names]
+    efforts = [
+        sum(c.effort(n, level, count, loss).mean() for c, loss in grounds if c) for n in names
+    ]
     return names[int(np.argmin(np.round(efforts, 9)))]

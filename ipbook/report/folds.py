@@ -111,25 +111,26 @@ def _ceiling(
     else:
         rows, own = held.rows, held.full
     inputs, tests = reference.unreduced(queries, (X, sample.atoms), (X_test, atoms))
-    references = reference.References(sample, inputs, pursuit.seed % 2**32)
+    rivals = reference.classifiers(sample, inputs, pursuit.seed % 2**32)
     rest = np.flatnonzero(~np.isin(sample.groups, sample.groups[rows]))
     found = {OWN: own}
     if len(np.unique(sample.labels[rest])) == len(sample.prior):
-        found |= {n: references.posteriors(n, rest, inputs[rows]) for n in references.classifiers}
+        for name, rival in rivals.items():
+            found[name] = reference.posteriors(rival, sample, inputs, rest, inputs[rows])
     labels = sample.labels[rows]
 
     def losses(name: str) -> Array:
         """Errors, steadied by the Brier score."""
         squares = np.square(found[name] - np.eye(len(sample.prior))[labels]).sum(axis=1)
         errors = (found[name].argmax(axis=1) != labels) + squares / 2
-        return np.asarray(reference.class_weights(sample)[labels] * errors)
+        return np.asarray(sample.weights[rows] * errors)
 
     name = min(found, key=lambda name: losses(name).sum())
     lead = losses(OWN) - losses(name)
     if lead.mean() <= lead.std() / np.sqrt(len(lead)):  # within a standard error
         return OWN, own, full
     everything = np.arange(len(sample.labels))
-    return name, found[name], references.posteriors(name, everything, tests)
+    return name, found[name], reference.posteriors(rivals[name], sample, inputs, everything, tests)
 
 
 def pooled(parts: Sequence[Part], grids: Sequence[Array]) -> tuple[Outcomes, dict[str, Stops]]:

@@ -235,8 +235,8 @@ def _warnings(notes: list[str], folded: bool) -> str:
 
 
 def _folded(title: str, content: str) -> str:
-    style = "display:list-item;cursor:pointer"  # JupyterLab would hide the triangle
-    return f'<details><summary style="{style}">{title}</summary>{content}</details>'
+    style = "display:block;cursor:pointer"  # with our own triangle, as JupyterLab hides the usual
+    return f'<details><summary style="{style}">▸ {title}</summary>{content}</details>'
 
 
 def _image(draw: Callable[[Any], object], alt: str) -> str:

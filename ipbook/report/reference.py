@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     HistGradientBoostingClassifier,
@@ -21,7 +20,7 @@ from ipbook.models.baselines import DecisionTree
 from ipbook.models.protocol import Sample
 from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Budget
-from ipbook.queries.layout import FittedQueries
+from ipbook.queries.layout import FittedQueries, Layout
 
 MOST_ROWS, MOST_CELLS = 20_000, 3_000_000  # of training data, so that all this takes seconds
 
@@ -53,59 +52,53 @@ def unreduced(queries: FittedQueries, *parts: tuple[Any, Any]) -> list[Any]:
     return [each[:, :: each.shape[1] // 4096 + 1] for each in values]
 
 
-class References:
-    """Standard classifiers on the unreduced inputs: those that suit their size."""
-
-    def __init__(self, sample: Sample, inputs: Any, seed: int) -> None:
-        self.sample, self.inputs, self.seed = sample, inputs, seed
-        n, width = inputs.shape
+def classifiers(sample: Sample, inputs: Any, seed: int) -> dict[str, Any]:
+    """The standard classifiers that are quick on such inputs, by name."""
+    (n, width), dense, found = inputs.shape, not sparse.issparse(inputs), {}
+    if dense:
         forest = RandomForestClassifier if n * width < 50_000 else ExtraTreesClassifier
-        self.classifiers: dict[str, Any] = {}
-        if not sparse.issparse(inputs):
-            self.classifiers["a random forest"] = forest(60, random_state=seed)
-        if sample.layout.grid is None:
-            self.classifiers["logistic regression"] = LogisticRegression(max_iter=200)
-            if not sparse.issparse(inputs) and n > 1500 and width <= 300 and len(sample.prior) <= 6:
-                self.classifiers["boosting"] = HistGradientBoostingClassifier(
-                    learning_rate=0.06, max_iter=150, early_stopping=True, random_state=seed
-                )
-
-    def posteriors(self, name: str, rows: Array, tests: Any) -> Array:
-        """Train one classifier on some rows, and give its posteriors for other inputs."""
-        rows, classifier = _some(self.sample, rows, self.inputs, self.seed), self.classifiers[name]
-        parts, labels = [self.inputs[rows], tests], self.sample.labels[rows]
-        if not sparse.issparse(self.inputs):
-            parts = self._prepared(parts, linear=isinstance(classifier, LogisticRegression))
-        classifier = clone(classifier)
-        if "early_stopping" in classifier.get_params() and np.bincount(labels).min() < 10:
-            classifier.set_params(early_stopping=False, max_iter=60, l2_regularization=1.0)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            classifier.fit(parts[0], labels, sample_weight=class_weights(self.sample)[labels])
-        return np.asarray(classifier.predict_proba(parts[1]))
-
-    def _prepared(self, parts: list[Array], linear: bool) -> list[Any]:
-        """For trees, missing is lowest. A linear model gets standard scores and indicators."""
-        parts = [np.clip(part.astype(np.float32), -1e30, 1e30) for part in parts]
-        if not linear:
-            return [np.nan_to_num(part, nan=-2e30) for part in parts]
-        layout, train = self.sample.layout, pd.DataFrame(parts[0], dtype=float)
-        middle, spread = train.mean().to_numpy(), train.std().to_numpy() + 1e-12
-        kinds = []
-        if train.shape[1] == layout.n_atoms:
-            categories = np.flatnonzero((layout.n_ordered == 0) & (layout.n_values > 2))
-            kinds = [(atom, value) for atom in categories for value in range(layout.n_values[atom])]
-        atoms, values = np.array(kinds[:1000], dtype=int).reshape(-1, 2).T
-        gaps, scales = train.isna().any().to_numpy(), np.where(train.nunique() > 2, spread, 1)
-        return [
-            np.column_stack(
-                [
-                    np.nan_to_num((part - middle) / scales).clip(-5, 5),
-                    np.isnan(part[:, gaps]),
-                    part[:, atoms] == values,
-                ]
+        found["a random forest"] = forest(30 if sample.layout.grid else 60, random_state=seed)
+    if sample.layout.grid is None:
+        found["logistic regression"] = LogisticRegression(max_iter=200)
+        if dense and n > 1500 and width <= 300 and len(sample.prior) <= 6:
+            found["boosting"] = HistGradientBoostingClassifier(
+                learning_rate=0.06,
+                max_iter=150,
+                early_stopping=bool(np.bincount(sample.labels).min() >= 50),
+                random_state=seed,
             )
-            for part in parts
-        ]
+    return found
+
+
+def posteriors(classifier: Any, sample: Sample, inputs: Any, rows: Array, tests: Any) -> Array:
+    """Train a classifier on some rows of the inputs, and give its posteriors for the tests."""
+    rows = _some(sample, rows, inputs, 0)
+    train, labels = inputs[rows], sample.labels[rows]
+    if not sparse.issparse(inputs):
+        train, tests = (part.astype(float).clip(-1e30, 1e30) for part in (train, tests))
+        if isinstance(classifier, LogisticRegression):
+            train, tests = _standardised(sample.layout, train, tests)
+        train, tests = (np.nan_to_num(part, nan=-2e30) for part in (train, tests))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        classifier.fit(train, labels, sample_weight=sample.weights[rows])
+    return np.asarray(classifier.predict_proba(tests))
+
+
+def _standardised(layout: Layout, train: Array, tests: Array) -> list[Array]:
+    """Standard scores, with indicators of missing values and of categories."""
+    table, kinds = pd.DataFrame(train), []
+    middle, gaps = table.mean().to_numpy(), table.isna().any().to_numpy()
+    scales = np.where(table.nunique() > 2, table.std(), 1)
+    if train.shape[1] == layout.n_atoms:
+        categories = np.flatnonzero((layout.n_ordered == 0) & (layout.n_values > 2))
+        kinds = [(atom, value) for atom in categories for value in range(layout.n_values[atom])]
+    atoms, values = np.array(kinds[:1000], dtype=int).reshape(-1, 2).T
+
+    def features(part: Array) -> Array:
+        scores = np.nan_to_num((part - middle) / scales).clip(-5, 5)
+        return np.column_stack([scores, np.isnan(part[:, gaps]), part[:, atoms] == values])
+
+    return [features(train), features(tests)]
 
 
 def baselines(
@@ -138,7 +131,7 @@ def fixed_lists(
     price. On large tables the first few are picked from the top three by trying them.
     """
     layout, labels, n_classes = sample.layout, sample.labels, len(sample.prior)
-    weights, truth = class_weights(sample)[labels], np.eye(n_classes)[labels]
+    weights, truth = sample.weights, np.eye(n_classes)[labels]
     chosen: list[int] = []
     seen, beliefs = np.zeros(layout.n_atoms, dtype=bool), np.tile(sample.prior, (len(labels), 1))
 
@@ -184,11 +177,6 @@ def _gains(sample: Sample, residuals: Array, beliefs: Array, weights: Array) -> 
     pulls = weights[:, None] * residuals
     curvature = sums(weights[:, None] * (beliefs * (1 - beliefs) + 0.01)) + 1
     return np.add.reduceat(((sums(pulls) ** 2 - sums(pulls**2)) / curvature).sum(axis=1), firsts)
-
-
-def class_weights(sample: Sample) -> Array:
-    """The weight of an example of each class, which makes the classes as common as the prior."""
-    return np.asarray(sample.prior * len(sample.labels) / np.bincount(sample.labels))
 
 
 def _some(sample: Sample, rows: Array, inputs: Any, seed: int) -> Array:

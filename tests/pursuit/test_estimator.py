@@ -79,6 +79,6 @@ def test_misuse_names_the_remedy():
     with pytest.raises(ValueError, match=r"Call fit\(X, y\) first"):
         ip.InformationPursuit(ip.Patches(3)).pursue(IMAGES)
     with pytest.raises(ValueError, match=r"such as ip.Patches\(3\)"):
-        ip.InformationPursuit(ip.Patches)
+        ip.InformationPursuit(ip.Patches).fit(IMAGES, [0, 1] * 4)
     with pytest.raises(ValueError, match=r"such as ip.Confidence"):
         ip.InformationPursuit(ip.Patches(3), stop=0.99).fit(IMAGES, [0, 1] * 4)

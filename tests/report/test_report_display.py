@@ -1,6 +1,7 @@
 """Comparisons, pages and plots."""
 
 import io
+from dataclasses import replace
 
 import pytest
 from matplotlib.figure import Figure
@@ -58,3 +59,26 @@ def test_names_stay_text_in_pages_and_plots(awkward, counting):
     ax = comparison.plot(Figure().subplots())
     ax.figure.savefig(io.BytesIO())
     assert [text.get_text() for text in ax.get_legend().get_texts()][:4] == AWKWARD
+
+
+@pytest.mark.parametrize("name", ["x" * 400, "心脏病诊断"])
+def test_a_saved_page_fits_a_phone_and_shows_any_name(report, name, browser, tmp_path):
+    named = replace(report, name=name)
+    comparison = ip.compare(named, report)
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    for thing in (named, comparison):
+        thing.save(tmp_path / "page.html")
+        page.goto((tmp_path / "page.html").as_uri())
+        assert name in page.inner_text("body")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("[...document.images].every(i => i.src.startsWith('data:'))")
+    comparison.save(tmp_path / "figure.svg")
+    assert name[:5] in (tmp_path / "figure.svg").read_text("utf-8")
+    named.save(tmp_path / "figure.pdf")
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_plot_ends_an_interval_where_the_table_does(report):
+    comparison = ip.compare(report)
+    spans = [list(line.get_xdata()) for line in comparison.plot(Figure().subplots()).lines[1:2]]
+    assert spans == comparison.table[["low", "high"]].to_numpy().tolist()

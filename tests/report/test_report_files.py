@@ -65,3 +65,24 @@ def test_a_file_that_lacks_a_part_is_named(report, tmp_path, monkeypatch):
         np.savez(tmp_path / "part.npz", **{k: v for k, v in arrays.items() if k != "spent"})
     with pytest.raises(ValueError, match="damaged"):
         ip.load_report(tmp_path / "part.npz")
+
+
+def test_damage_to_any_byte_is_named_or_harmless(report, tmp_path):
+    report.save(path := tmp_path / "report.npz")
+    content, refused = path.read_bytes(), 0
+    for place in np.random.default_rng(0).integers(len(content), size=80):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 255]) + content[place + 1 :])
+        try:
+            assert ip.load_report(path) == report
+        except ValueError as error:
+            refused += "damaged" in str(error)
+    assert refused > 50
+
+
+@pytest.mark.parametrize("version", ["1", None, 1.5, True])
+def test_a_version_of_the_wrong_type_is_named(report, version, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "VERSION", version)
+        report.save(tmp_path / "report.npz")
+    with pytest.raises(ValueError, match="damaged"):
+        ip.load_report(tmp_path / "report.npz")

@@ -1,0 +1,102 @@
+"""What `Confidence` and `Risk` promise, by simulation on tasks whose truth is known."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import ipbook as ip
+from ipbook.models.baselines import DecisionTree
+from ipbook.models.naive_bayes import NaiveBayes
+from ipbook.pursuit.trace import Trace
+
+
+class Boastful:
+    """Naive Bayes that counts each answer in full, and so is fooled by repeated columns."""
+
+    def fit(self, sample, seed, device):
+        return replace(NaiveBayes().fit(sample, seed, device), exponent=0.0)
+
+
+def witnesses(n, seed, repeats=1):
+    """Five columns that each tell the label with their own reliability."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(n) < 0.5
+    X = (rng.random((n, 5)) < [0.85, 0.8, 0.8, 0.75, 0.7]) == y[:, None]
+    return np.tile(X, repeats), y
+
+
+def test_an_overconfident_model_is_softened_until_confidence_holds():
+    pursuit = ip.InformationPursuit(model=Boastful()).fit(*witnesses(4000, 0, repeats=4))
+    X, y = witnesses(6000, 1, repeats=4)
+
+    def accuracy_when_sure(level):
+        traces = pursuit.set_params(stop=ip.Confidence(level)).pursue(X)
+        sure = traces.probabilities.max(axis=1) >= level
+        assert sure.mean() > 0.2
+        return (traces.predictions == y)[sure].mean()
+
+    assert accuracy_when_sure(0.9) > 0.89 and accuracy_when_sure(0.98) > 0.97
+    pursuit.temperature_ = 1
+    assert accuracy_when_sure(0.98) < 0.9
+
+
+def test_a_calibrated_model_is_mostly_left_alone():
+    """Chance makes a level fall short now and then, and a little softening follows."""
+    pursuit = ip.InformationPursuit(model=NaiveBayes())
+    temperatures = [pursuit.fit(*witnesses(4000, seed)).temperature_ for seed in range(9)]
+    assert np.median(temperatures) == 1 and max(temperatures) < 1.6
+
+
+@pytest.mark.parametrize("boast", [1, 3])
+def test_risk_is_exceeded_no_more_often_than_stated(boast):
+    """Each input claims a doubt, uniform on (0, 0.2), and is wrong `boast` times that often."""
+    rng, risks, nothing = np.random.default_rng(0), [], np.empty(0, int)
+    for _ in range(100):
+        doubts = rng.uniform(0, 0.2, 1000)
+        traces = [Trace(nothing, nothing, np.array([[1 - d, d]]), [0], True) for d in doubts]
+        cutoff = ip.Risk(0.1)._certify(0.1 / 1.5, traces, rng.random(1000) < boast * doubts)
+        risks.append(boast * np.clip(1 - cutoff, 0, 0.2) / 2)  # the mean below the cutoff
+    assert np.mean(np.array(risks) > 0.1 / 1.5) <= 0.1
+    assert np.count_nonzero(risks) > 20  # declining everything would also keep the promise
+
+
+def test_risk_declines_the_doubtful_and_is_right_on_the_rest(tmp_path):
+    X, y = witnesses(3000, 0, repeats=2)
+    pursuit = ip.InformationPursuit(model=Boastful(), stop=ip.Risk(0.05)).fit(X, y)
+    assert len(pursuit.training_[1].labels) == 2000
+    X, y = witnesses(8000, 1, repeats=2)
+    traces = pursuit.pursue(X)
+    assert 0.4 < traces.decided.mean() < 1
+    wrong = traces.predictions != y
+    assert wrong[traces.decided].mean() <= 0.05 < wrong.mean()
+    assert np.array_equal(traces.stopped(ip.Risk(0.05)).decided, traces.decided)
+    for change in ({"stop": ip.Risk(0.01)}, {"stop": ip.Risk(0.05), "max_queries": 2}):
+        with pytest.raises(ValueError, match="Call fit"):
+            pursuit.set_params(**change).pursue(X)
+
+
+def test_risk_declines_all_when_too_few_examples_can_certify_it():
+    X = np.array(list(product([0, 1], repeat=2)) * 15)
+    with pytest.warns(UserWarning, match="declines every input"):
+        pursuit = ip.InformationPursuit(model=DecisionTree(), stop=ip.Risk(0.01)).fit(X, X[:, 0])
+    assert not pursuit.pursue(X).decided.any()
+
+
+def test_sparse_atoms_give_the_traces_that_dense_ones_do(monkeypatch):
+    monkeypatch.setattr("ipbook.pursuit.loop.DENSE_CELLS", 35)
+    X, y = witnesses(200, 0)
+    pursuit = ip.InformationPursuit(model=NaiveBayes()).fit(X, y)
+    asked = pursuit.pursue_atoms(sparse.csr_array(pursuit.queries_.encode(X))).queries
+    assert all(map(np.array_equal, asked, pursuit.pursue(X).queries))
+
+
+def test_the_limit_grows_when_nearly_every_answer_is_no():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    limits = [
+        ip.InformationPursuit(model=DecisionTree()).fit(rng.random((200, 100)) < p, y).max_queries_
+        for p in (0.5, 0.04)
+    ]
+    assert limits[0] == 64 and limits[1] == pytest.approx(8 / 0.04, rel=0.15)
