@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,12 +19,13 @@ from ipbook.pursuit.calibration import MOST, calibrate
 from ipbook.pursuit.flowchart import Flowchart
 from ipbook.pursuit.interview import Interview, Known
 from ipbook.pursuit.loop import Asker
-from ipbook.pursuit.rules import Confidence, Rule, check_count
+from ipbook.pursuit.rules import Confidence, ConfidenceOrQuiet, Rule, check_count
 from ipbook.pursuit.traces import Traces
 from ipbook.queries import default_queries
 from ipbook.queries.layout import QuerySet
 
 MAX_CLASSES = 1000
+LIMIT = 64  # questions, unless most answers are alike
 MOST_ASIDE = 2000  # examples for rules that learn
 
 Limit = int | Literal["auto"] | None
@@ -36,7 +38,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         queries: What may be asked, such as `Patches(3)` or `Columns()`. The default suits the data.
         model: What answers to expect. The default is `Auto()`.
         stop: A stopping rule, or several: then a trace runs until all have fired. The default is
-            `Confidence(0.99)`.
+            `Confidence(0.99)`. Where the limit below rises, it also gives up on an input once no
+            query offers more than 0.003 bits.
         seed: With one seed, on one machine and device, an input always gets the same trace.
         device: `"cpu"` or `"cuda"`. The default is CUDA when there is one.
         max_queries: Where a trace is cut off. None sets no limit. `"auto"` is 64, and rises to 500
@@ -102,7 +105,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         sample = Sample(atoms, train.labels, layout, counts / counts.sum(), groups)
         model = default_model() if self.model is None else self.model
         fitted = model.fit(sample, self.seed, self.device)
-        self.training_, self.max_queries_ = (train.X, sample), _usual_limit(sample)
+        X = deepcopy(train.X) if hasattr(self.queries_, "numbers") else train.X  # for flow charts
+        self.training_, self.max_queries_ = (X, sample), _usual_limit(sample)
         held = fitted.held_out if hasattr(fitted, "held_out") else self._second_fit(model, sample)
         rules, limit, seed = self.stopping_rules(), self._limit(), int(self.seed)
         self.temperature_, self.validation_ = 1.0, None
@@ -168,7 +172,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         check_count("seed", self.seed)
         if self.max_queries not in (None, "auto"):
             check_count("max_queries", self.max_queries)
-        stop = Confidence() if self.stop is None else self.stop
+        usual = ConfidenceOrQuiet() if getattr(self, "max_queries_", 0) > LIMIT else Confidence()
+        stop = usual if self.stop is None else self.stop
         rules = tuple(stop) if isinstance(stop, Sequence) else (stop,)
         if not rules or not all(isinstance(rule, Rule) for rule in rules):
             raise ValueError(f"stop must be a rule such as ip.Confidence(0.99), not {self.stop!r}.")
@@ -238,10 +243,10 @@ def _set_aside(examples: Examples, seed: int) -> tuple[Examples, Examples]:
 
 
 def _usual_limit(sample: Sample) -> int:
-    """64 questions, or more if so many would not bring an input eight unusual answers."""
+    """`LIMIT`, or more if so many would not bring an input eight unusual answers."""
     if sample.layout.grid:
-        return 64
+        return LIMIT
     some = sample.atoms[:: len(sample.labels) // 500 + 1]
     some = some.toarray() if sparse.issparse(some) else some  # type: ignore[attr-defined]
     unusual = np.mean(some != np.median(some, axis=0))
-    return int(np.clip(8 / max(unusual, 1e-9), 64, 500))
+    return int(np.clip(8 / max(unusual, 1e-9), LIMIT, 500))

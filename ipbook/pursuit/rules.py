@@ -106,6 +106,19 @@ class Confidence(Rule):
 
 
 @dataclass(frozen=True)
+class ConfidenceOrQuiet(Confidence):
+    """Stop as `Confidence` does, or give up once no query offers more than `bits`."""
+
+    bits: float = 0.003
+
+    def met(self, trace: Trace, thresholds: Array) -> Array:
+        return super().met(trace, thresholds) | (trace.information <= self.bits)
+
+    def fires(self, trace: Trace) -> bool:
+        return super().fires(trace) or bool(trace.information[-1] <= self.bits)
+
+
+@dataclass(frozen=True)
 class Information(Rule):
     """The paper's rule: stop once the best query offers `threshold` bits or fewer.
 
@@ -182,7 +195,11 @@ class Risk(Rule):
 
     def fit(self, traces: Sequence[Trace], labels: Array) -> "Risk":
         """The rule with its cutoffs, from independent examples."""
-        found = [self._certify(error, traces, labels) for error in self.sweep(traces, 0)[1:]]
+        errors = self.sweep(traces, 0)[1:, None]
+        confidences = (1 - errors * 2 ** (np.arange(-12, 25) / 4)).clip(0)
+        counts = np.sum(first_reached(traces, labels, confidences.ravel()), axis=1)
+        reached, wrong = counts.reshape(2, *confidences.shape)
+        found = list(map(self._lowest, confidences, bdtr(wrong, reached, errors)))
         if found[-1] > 1:
             warnings.warn(
                 f"{self} declines every input, as the {len(traces)} examples set aside cannot "
@@ -191,19 +208,16 @@ class Risk(Rule):
             )
         return replace(self, cutoffs=(0.0, *np.minimum.accumulate(found[::-1])[::-1].tolist()))
 
-    def _certify(self, error: float, traces: Sequence[Trace], labels: Array) -> float:
+    def _lowest(self, confidences: Array, p_values: Array) -> float:
         """Test confidences from high to low. Return the lowest that passes, or infinity.
 
         A test that passes hands its significance level on to the next. The highest confidences may
         decide too few inputs to pass, so the level is dealt out in thirds, at three places.
         """
-        doubts = error * 2 ** (np.arange(-12, 25) / 4)
-        confidences = 1 - doubts[doubts < 1]
-        reached, wrong = (part.sum(axis=0) for part in first_reached(traces, labels, confidences))
         lowest, level = np.inf, 0.0
-        for i, chance in enumerate(bdtr(wrong, reached, error)):
+        for i, p_value in enumerate(p_values):
             level += (1 - self.probability) / 3 * (i in (0, 6, 12))
-            if level and chance <= level:
+            if level and p_value <= level:
                 lowest = confidences[i]
             else:
                 level = 0.0

@@ -47,7 +47,7 @@ CLASSES = {
     "pursuit.estimator": ["InformationPursuit"],
     "pursuit.flowchart": ["Trees"],
     "pursuit.growing": ["Node"],
-    "pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
+    "pursuit.rules": ["Budget", "Confidence", "ConfidenceOrQuiet", "Information", "Risk"],
     "queries.coding": ["Coding"],
     "queries.columns": ["Columns", "FittedColumns"],
     "queries.concepts": ["Concepts", "FittedConcepts"],

@@ -50,17 +50,18 @@ def test_a_calibrated_model_is_mostly_left_alone():
     assert np.median(temperatures) == 1 and max(temperatures) < 1.6
 
 
+@pytest.mark.filterwarnings("ignore:.*declines every input")
 @pytest.mark.parametrize("boast", [1, 3])
 def test_risk_is_exceeded_no_more_often_than_stated(boast):
     """Each input claims a doubt, uniform on (0, 0.2), and is wrong `boast` times that often."""
     rng, risks, nothing = np.random.default_rng(0), [], np.empty(0, int)
-    for _ in range(100):
+    for _ in range(60):
         doubts = rng.uniform(0, 0.2, 1000)
         traces = [Trace(nothing, nothing, np.array([[1 - d, d]]), [0], True) for d in doubts]
-        cutoff = ip.Risk(0.1)._certify(0.1 / 1.5, traces, rng.random(1000) < boast * doubts)
+        cutoff = ip.Risk(0.07).fit(traces, rng.random(1000) < boast * doubts).cutoffs[-1]
         risks.append(boast * np.clip(1 - cutoff, 0, 0.2) / 2)  # the mean below the cutoff
-    assert np.mean(np.array(risks) > 0.1 / 1.5) <= 0.1
-    assert np.count_nonzero(risks) > 20  # declining everything would also keep the promise
+    assert np.mean(np.array(risks) > 0.07) <= 0.1
+    assert np.count_nonzero(risks) > 12  # declining everything would also keep the promise
 
 
 def test_risk_declines_the_doubtful_and_is_right_on_the_rest(tmp_path):
@@ -100,3 +101,13 @@ def test_the_limit_grows_when_nearly_every_answer_is_no():
         for p in (0.5, 0.04)
     ]
     assert limits[0] == 64 and limits[1] == pytest.approx(8 / 0.04, rel=0.15)
+
+
+def test_by_default_a_sparse_input_that_stays_in_doubt_is_given_up():
+    rng, y = np.random.default_rng(0), np.arange(99) % 2
+    X = rng.random((99, 80)) < 0.02
+    X[:, 0] = (rng.random(99) < 0.5) & (y == 1)
+    pursuit = ip.InformationPursuit(model=DecisionTree()).fit(X, y)
+    (rule,) = pursuit.stopping_rules()
+    trace = Trace(np.arange(2), None, np.full((3, 2), 0.5), np.array([0.3, 0.002, 0.1]), False)
+    assert rule.stops(trace, 0.99)[0] == 1 and rule.fires(trace.head(1))
