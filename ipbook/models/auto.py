@@ -1,6 +1,6 @@
 """The default model, which suits itself to the data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,8 +17,9 @@ from ipbook.models.network import HELD_OUT, MaskedNetwork
 from ipbook.models.protocol import FittedModel, HeldOut, Reveal, Sample
 from ipbook.models.word_counts import WordCounts
 
-NAMES = ("network", "exemplars", "naive Bayes")
-FIRST_WEIGHTS = np.array([0.45, 0.25, 0.3])  # which few held-out rows cannot move far
+WIDEST = 5000  # values of all the atoms together; beyond that a network takes too long to train
+FIRST_WEIGHTS = {"network": 0.45, "exemplars": 0.2, "naive Bayes": 0.35}
+LEAST_WEIGHT = 0.12  # a model that never has more is dropped, to save its time
 SPREAD, DRIFT = 0.25, 0.15  # how far a weight is expected to lie from those, and from its neighbour
 KNOTS = 4  # numbers of atoms seen, from one to all, between which the weights are interpolated
 TRIED, DEPTH = 500, 10  # held-out rows that each model asks about, and questions for each
@@ -27,11 +28,12 @@ FLOOR = 1e-4  # of each posterior is the prior, so that no model has a veto
 
 @dataclass(frozen=True)
 class Auto:
-    """The default: `Exemplars` for pictures, and for tables a blend that held-out rows choose.
+    """The default: `Exemplars` for patches, `WordCounts` for words, and otherwise a blend.
 
     The blend is a weighted product of the posteriors of `MaskedNetwork`, `Exemplars` and naive
-    Bayes. The weights change as more is seen. Whichever of the three asks best chooses the
-    questions. `report.setup["chosen"]` says what was chosen.
+    Bayes. Held-out training rows choose the weights, and which of the three picks the questions.
+    `report.setup["fitted model"]` says what they chose. A table with over 5,000 bins and
+    categories in all does without the network.
     """
 
     def fit(self, sample: Sample, seed: int, device: str | None) -> FittedModel[Any]:
@@ -43,22 +45,23 @@ class Auto:
         held = hold_out(sample.labels, sample.groups, HELD_OUT, seed)
         rows, rest = np.flatnonzero(held), sample.only(~held)
         simple = NaiveBayes().fit(rest, seed, device)
-        first, network = MaskedNetwork().train(sample, held, simple, seed, device)
-        models = [first, Exemplars().fit(rest, seed, device), simple]
+        models: dict[str, FittedModel[Any]] = {}
+        if sample.layout.n_values.sum() <= WIDEST:
+            models["network"], network = MaskedNetwork().train(sample, held, simple, seed, device)
+        models |= {"exemplars": Exemplars().fit(rest, seed, device), "naive Bayes": simple}
         knots = np.linspace(0, np.log(max(sample.layout.n_atoms, 2)), KNOTS)
-        blend = Blend(
-            list(NAMES), models, 0, sample.prior, knots, np.tile(FIRST_WEIGHTS, (KNOTS, 1))
-        )
+        names = list(models)
+        blend = Blend(names, list(models.values()), 0, sample.prior, knots, _first_weights(names))
         if not len(rows):
             return blend
         blend = _tuned(blend, sample, rows, seed)
-        again = {
+        again: dict[str, Callable[[], FittedModel[Any]]] = {
             "network": lambda: network,
             "exemplars": lambda: Exemplars().fit(sample, seed, device),
             "naive Bayes": lambda: fit_naive_bayes(sample, simple.synergies),
         }
-        models = [again[name]() for name in blend.names]
-        return replace(blend, models=models, held_out=HeldOut(rows, blend))
+        final = [again[name]() for name in blend.names]
+        return replace(blend, models=final, held_out=HeldOut(rows, blend))
 
 
 class Joint(NamedTuple):
@@ -144,18 +147,18 @@ class Cases(NamedTuple):
 
 def _tuned(blend: Blend, sample: Sample, rows: Array, seed: int) -> Blend:
     """Let each model ask about the held-out rows. Keep the best asker, and the best weights."""
-    some = np.random.default_rng(seed).permutation(rows)[:TRIED]
+    some, askers = np.random.default_rng(seed).permutation(rows)[:TRIED], range(len(blend.models))
     whole = Cases(*blend.full_evidence(sample.atoms[rows]), rows, np.full(len(rows), 0.5))
-    trials = [_ask(replace(blend, asker=asker), sample, some, seed) for asker in range(len(NAMES))]
-    pooled = Cases(*map(np.concatenate, zip(whole, *trials)))
-    blend = replace(blend, weights=_best_weights(pooled, sample))
+    trials = [_ask(replace(blend, asker=asker), sample, some, seed) for asker in askers]
+    blend = replace(blend, weights=_best_weights([whole, *trials], sample, blend.names))
     losses = np.array([_losses(blend, cases, sample) for cases in trials])
-    gains = losses[0] - losses  # the network asks, unless another is clearly better
-    asker = int(np.argmax(gains.mean(axis=1) - 1.5 * gains.std(axis=1) / len(some) ** 0.5))
-    kept = [m for m in range(len(NAMES)) if m == asker or blend.weights[:, m].max() > 0.08]
-    cases = Cases(*map(np.concatenate, zip(whole, *[trials[asker]] * len(NAMES))))
-    weights = _best_weights(cases._replace(logs=cases.logs[..., kept]), sample, kept)
-    names, models = [NAMES[m] for m in kept], [blend.models[m] for m in kept]
+    gains = losses[0] - losses[1:]  # the first model asks, unless another is clearly better
+    margins = gains.mean(axis=1) - 1.5 * gains.std(axis=1) / len(some) ** 0.5
+    asker = int(np.argmax([0.002, *margins]))
+    kept = [m for m in askers if m == asker or blend.weights[:, m].max() > LEAST_WEIGHT]
+    names, models = [blend.names[m] for m in kept], [blend.models[m] for m in kept]
+    parts = [each._replace(logs=each.logs[..., kept]) for each in [whole, *[trials[asker]] * 3]]
+    weights = _best_weights(parts, sample, names)
     return replace(blend, names=names, models=models, asker=kept.index(asker), weights=weights)
 
 
@@ -191,9 +194,15 @@ def _losses(blend: Blend, cases: Cases, sample: Sample) -> Array:
     return np.bincount(np.unique(cases.rows, return_inverse=True)[1], losses)
 
 
-def _best_weights(cases: Cases, sample: Sample, kept: Any = slice(None)) -> Array:
+def _first_weights(names: list[str]) -> Array:
+    weights = np.array([FIRST_WEIGHTS[name] for name in names])
+    return np.tile(weights / weights.sum(), (KNOTS, 1))
+
+
+def _best_weights(parts: list[Cases], sample: Sample, names: list[str]) -> Array:
     """The weights with the least log-loss, under a Gaussian prior. None is negative."""
-    centre, labels = np.tile(FIRST_WEIGHTS[kept], (KNOTS, 1)), sample.labels[cases.rows]
+    cases = Cases(*map(np.concatenate, zip(*parts)))
+    centre, labels = _first_weights(names), sample.labels[cases.rows]
     counts, truth = cases.counts * sample.weights[cases.rows], np.eye(len(sample.prior))[labels]
     differences = np.diff(np.eye(KNOTS), axis=0)
     precision = np.eye(KNOTS) / KNOTS / SPREAD**2 + differences.T @ differences / DRIFT**2

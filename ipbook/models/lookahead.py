@@ -35,17 +35,35 @@ class Synergy:
     levels: list[Array]
     chances: Array
 
-    def information(self, values: Array, posteriors: Array) -> Array:
-        """The bits that its unseen atoms offer together, given its seen ones, for each row."""
-        joint = np.broadcast_to(self.chances, (len(values), *self.chances.shape))
+    def credit(self, values: Array, posteriors: Array, prices: Array) -> Array:
+        """The bits to credit to each of its atoms, for each row.
+
+        Each has its own information. The one that says least alone is the one on which the worth
+        of the others depends, so it goes first: it has its price's share of what all would say.
+        """
+        together, singly = self.information(values, posteriors)
+        rows, unseen = np.arange(len(values)), values[:, self.atoms] < 0
+        first = np.where(unseen, singly, np.inf).argmin(axis=1)
+        share = prices[rows, first] / np.maximum((prices * unseen).sum(axis=1), 1e-30)
+        singly[rows, first] = np.maximum(singly[rows, first], together * share)
+        return np.where(unseen, singly, 0)
+
+    def information(self, values: Array, posteriors: Array) -> tuple[Array, Array]:
+        """Given its seen atoms, the bits that the others offer each row: together, and singly."""
+        joint, axes = self.chances[None], set(range(1, self.chances.ndim))
         for axis, (atom, levels) in enumerate(zip(self.atoms, self.levels), start=1):
-            value, others = values[:, atom, None], [*range(1, axis), *range(axis + 1, joint.ndim)]
+            value = values[:, atom, None]
             possible = (value < 0) | (levels[value] == np.arange(joint.shape[axis]))
-            joint = joint * np.expand_dims(possible, others)
-        given = joint.reshape(len(values), -1, posteriors.shape[1])
-        given = given / given.sum(axis=1, keepdims=True)
-        mixed = entr((given * posteriors[:, None]).sum(axis=2)).sum(axis=1)
-        return np.asarray(mixed - (entr(given).sum(axis=1) * posteriors).sum(axis=1)) / np.log(2)
+            joint = joint * np.expand_dims(possible, [*(axes - {axis}), -1])
+        joint /= joint.sum(axis=tuple(axes), keepdims=True)
+
+        def bits(given: Array) -> Array:
+            given = given.reshape(len(values), -1, posteriors.shape[1])
+            mixed = entr((given * posteriors[:, None]).sum(axis=2)).sum(axis=1)
+            return (mixed - (entr(given).sum(axis=1) * posteriors).sum(axis=1)) / np.log(2)
+
+        singly = [bits(joint.sum(axis=tuple(axes - {axis}))) for axis in sorted(axes)]
+        return bits(joint), np.stack(singly, axis=1)
 
 
 def find_synergies(sample: Sample, seed: int) -> list[Synergy]:
@@ -93,8 +111,9 @@ def find_synergies(sample: Sample, seed: int) -> list[Synergy]:
                     found.append(members)
 
     def synergy(members: tuple[int, ...]) -> Synergy:
-        table = counts(members) + pseudo
-        chances = (table / table.sum(axis=0)).reshape(*[LEVELS] * len(members), n_classes)
+        table = counts(members).reshape(*[LEVELS] * len(members), n_classes)
+        table = table[tuple(slice(levels[atom].max() + 1) for atom in members)] + pseudo / 2
+        chances = table / table.sum(axis=tuple(range(len(members))))
         return Synergy(list(members), [levels[atom] for atom in members], chances)
 
     found.sort(key=lambda members: -gains[members] / len(members))
@@ -108,4 +127,4 @@ def _merged(sample: Sample, atom: int) -> Array:
         levels = LEVELS * (counts.cumsum() - counts / 2) // counts.sum()
     else:
         levels = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.asarray(np.minimum(levels, LEVELS - 1), np.int32)
+    return np.asarray(np.minimum(levels, min(LEVELS - 1, levels[counts > 0].max())), np.int32)

@@ -67,37 +67,23 @@ class MaskedModel(ABC):
         return np.asarray(rounded / rounded.sum(axis=1, keepdims=True, dtype=np.float64))
 
     def choose_for(self, values: Array, posteriors: Array, allowed: Array) -> tuple[Array, Array]:
-        """Each row's next query, by information for its price, and that information.
-
-        A query that starts on a synergy is credited with the synergy's information per question.
-        """
+        """Each row's next query, by information for its price, and that information."""
         layout, rows, seen = self.layout, np.arange(len(values)), values != UNSEEN
         entropy = entr(posteriors).sum(axis=1, keepdims=True) / np.log(2) + 1e-12
         by_atom = self.information(values, posteriors).astype(np.float32).clip(0) * ~seen
+        prices = layout.divisors(seen)
+        for synergy in self.synergies:
+            its_prices = prices[:, layout.asking_only[synergy.atoms]]
+            credit = synergy.credit(values, posteriors, its_prices)
+            by_atom[:, synergy.atoms] = np.maximum(by_atom[:, synergy.atoms], credit)
         # Several atoms are taken to remove their shares of the entropy independently.
         left = np.pad(1 - np.minimum(by_atom / entropy, 1), ((0, 0), (0, 1)), constant_values=1)
         bits = entropy * (1 - left[:, layout.reveals].prod(axis=2)) * allowed
-        prices = layout.divisors(seen)
         worth = bits / prices
         for _, atoms in layout.fees:
-            members = np.flatnonzero(np.isin(layout.reveals, atoms).any(axis=1))
-            first, rate = _opening(
-                bits[:, members], entropy, prices[:, members], layout.costs[members]
-            )
-            worth[rows, members[first]] = np.maximum(worth[rows, members[first]], rate)
-        for synergy in self.synergies:
-            members = layout.asking_only[synergy.atoms]
-            wanted = ~seen[:, synergy.atoms]
-            open_ = (wanted.sum(axis=1) > 1) & (allowed[:, members] | ~wanted).all(axis=1)
-            some, wanted = rows[open_], wanted[open_]
-            if len(some):
-                together = synergy.information(values[some], posteriors[some])
-                rate = together / (prices[some][:, members] * wanted).sum(axis=1)
-                # The atom that says least alone is the one on which the others' worth depends.
-                first = members[np.where(wanted, by_atom[some][:, synergy.atoms], np.inf).argmin(1)]
-                better = rate > worth[some, first]
-                worth[some[better], first[better]] = rate[better]
-                bits[some[better], first[better]] = (together / wanted.sum(axis=1))[better]
+            group = np.flatnonzero(np.isin(layout.reveals, atoms).any(axis=1))
+            first, rate = _opening(bits[:, group], entropy, prices[:, group], layout.costs[group])
+            worth[rows, group[first]] = np.maximum(worth[rows, group[first]], rate)
         queries = best_allowed(worth / (worth.max(axis=1, keepdims=True) + 1e-30), allowed)
         return queries, bits[rows, queries]
 

@@ -29,9 +29,10 @@ from ipbook.queries.layout import Layout
 from ipbook.training import seeded
 
 HELD_OUT = 1000  # rows, at most
-WIDTH, RATE, DECAY = 160, 0.004, 0.1
+RATE, DECAY = 0.005, 0.1
 ROUNDS, PATIENCE = 12, 3  # the held-out rows are scored after each, and so many worse ones end it
-PURSUED, DEPTH = 768, 10  # rows in each round, and questions for each
+PURSUED, DEPTH = 768, 10  # rows that are pursued at a time, and questions for each
+FOLLOWED = 0.6  # of the masks come from pursuit
 ANSWERS = 2.0  # the weight of the answers' loss
 RIVALS = 0.1  # information is summed over classes that are at least so likely beside the runner-up
 
@@ -44,8 +45,8 @@ class MaskedNetwork:
     held out at first, to judge when to stop training.
 
     Args:
-        width: The size of its hidden layers. The default grows with the rows, from 96 to 256.
-        steps: How many batches it trains on. The default grows with the rows, from 300 to 2,500.
+        width: The size of its hidden layers. The default grows with the rows, from 64 to 160.
+        steps: The most batches that it trains on. The default grows from 240 to 2,700.
     """
 
     width: PositiveInt | None = None
@@ -63,7 +64,7 @@ class MaskedNetwork:
     ) -> tuple["FittedNetwork", "FittedNetwork"]:
         """The network without the `held` rows, and with them. Its answers start as `simple`'s."""
         n, on = len(sample.labels), resolve_device(device)
-        width, batch = (64, 64) if n < 400 else (96, 128) if n < 2500 else (WIDTH, 256)
+        width, batch = (64, 64) if n < 400 else (96, 128) if n < 2500 else (160, 256)
         steps = -(-(self.steps or int(np.clip(n / 3, 240, 2700))) // ROUNDS)
         with seeded(seed), progress("Training the network", ROUNDS + 1) as bar:
             network = Network(sample.layout, len(sample.prior), self.width or width)
@@ -77,7 +78,7 @@ class MaskedNetwork:
                 losses.append(trainer.score(*check) if held.any() else -done)
                 if losses[-1] == min(losses):
                     best, rounds = FittedNetwork.of(trainer.average, simple), done
-                if done == rounds + PATIENCE:
+                if done >= rounds + PATIENCE and losses[-1] > 1.005 * min(losses):
                     break
                 if done % (2 if n > PURSUED * 2 else 4) == 0 and done < ROUNDS:
                     trainer.pursue(FittedNetwork.of(trainer.average, simple, precise=False), rest)
@@ -121,10 +122,8 @@ class Network(nn.Module):
             for _ in range(2)
         )
         self.label = nn.Linear(width, n_classes)
-        self.narrow, self.classes = (
-            nn.Linear(width, width // 2),
-            nn.Embedding(n_classes, width // 2),
-        )
+        self.narrow = nn.Linear(width, width // 2)
+        self.classes = nn.Embedding(n_classes, width // 2)
         self.answers = nn.Parameter(torch.zeros(width // 2, len(owner)))
         self.register_buffer("baseline", torch.zeros(n_classes, len(owner)))
 
@@ -164,7 +163,7 @@ class Network(nn.Module):
         sums = steps.cumsum(dim=1)
         weights = torch.where(self.ordered, sums - sums[:, self.first[self.owner]], self.answers)
         hidden = F.silu(self.narrow(states) + self.classes(labels))
-        odds = (self.baseline[labels] + (hidden @ weights / 4).clamp(-25, 25)).exp()
+        odds = (self.baseline[labels] + (hidden @ weights / 3).clamp(-25, 25)).exp()
         return odds / self.by_atom(odds)[:, self.owner]
 
     def by_atom(self, terms: Tensor) -> Tensor:
@@ -202,7 +201,7 @@ class FittedNetwork(MaskedModel):
     def information(self, values: Array, posteriors: Array) -> Array:
         network, beliefs = self._network, torch.as_tensor(posteriors)
         states = network(torch.as_tensor(values))
-        likeliest = beliefs.topk(min(32, beliefs.shape[1])).values
+        likeliest = beliefs.topk(min(16 if self.precise else 6, beliefs.shape[1])).values
         kept = beliefs >= torch.maximum(RIVALS * likeliest[:, 1:2], likeliest[:, -1:])
         rows, labels = kept.nonzero(as_tuple=True)
         shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels, None]
@@ -261,12 +260,17 @@ class Trainer:
             network.load_state_dict({name: torch.tensor(w) for name, w in fitted.weights.items()})
 
     def masked(self, rows: Array) -> list[Any]:
-        """The values, labels, masks and weights of these rows. Short histories are commonest."""
+        """The values, labels, masks and weights of these rows. Short histories are commonest.
+
+        A row that has not been pursued yet borrows the questions of another.
+        """
         n_atoms = self.sample.layout.n_atoms
         lengths = np.expm1(self.random.random((len(rows), 1)) * np.log(1.6 * n_atoms + 2)) + 0.5
-        followed = (self.random.random(len(rows)) < 0.6) & self.pursued[rows]
+        followed = self.random.random((len(rows), 1)) < FOLLOWED
+        others = self.random.choice(np.flatnonzero(self.pursued), len(rows))
+        turns = self.turns[np.where(self.pursued[rows], rows, others)]
         chance = self.random.random((len(rows), n_atoms), np.float32) * n_atoms < 1.5 * lengths
-        seen = np.where(followed[:, None], self.turns[rows] + 1 <= lengths, chance)
+        seen = np.where(followed, turns + 1 <= lengths, chance)
         parts = self.values[rows], self.sample.labels[rows], seen, self.weights[rows]
         return [torch.as_tensor(part).to(self.network.owner.device) for part in parts]
 

@@ -81,9 +81,7 @@ class Exact:
 
     def model(self, mode, samples, layout=LAYOUT, **changes):
         networks = copy.deepcopy(self.networks)
-        if (
-            mode == "recursive"
-        ):  # it relies on its flow, where the others correct or skip it
+        if mode == "recursive":  # it relies on its flow, where the others correct or skip it
             networks.flow.sample = self.sample
         chosen = settings(inference=mode, samples=samples, pool=3 * samples, **changes)
         model = inference.FittedVAEFlow(None, chosen, layout, PRIOR, seed=0, device="cpu")
