@@ -109,5 +109,5 @@ def test_by_default_a_sparse_input_that_stays_in_doubt_is_given_up():
     X[:, 0] = (rng.random(99) < 0.5) & (y == 1)
     pursuit = ip.InformationPursuit(model=DecisionTree()).fit(X, y)
     (rule,) = pursuit.stopping_rules()
-    trace = Trace(np.arange(2), None, np.full((3, 2), 0.5), np.array([0.3, 0.002, 0.1]), False)
+    trace = Trace(np.arange(2), X[:2], np.full((3, 2), 0.5), np.array([0.3, 0.002, 0.1]), False)
     assert rule.stops(trace, 0.99)[0] == 1 and rule.fires(trace.head(1))
