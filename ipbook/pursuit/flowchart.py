@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import beta
 
 from ipbook.arrays import Array
-from ipbook.data.splits import hold_out
+from ipbook.data.splits import hold_out, take
 from ipbook.files import atomic_write
 from ipbook.models.protocol import Sample
 from ipbook.pursuit import growing
@@ -61,8 +62,8 @@ class Flowchart:
         nodes = [node for node, _ in root.reach(np.empty((0, MOST_COLUMNS)), np.arange(0))]
         leaves = [node for node in nodes if not node.children]
         self.n_questions = sum(node.opens for node in nodes if node.children)
-        self.n_tested = root.tested
-        self.accuracy = sum(leaf.right for leaf in leaves) / (root.tested or np.nan)
+        self.n_tested, self._right = root.tested, sum(leaf.right for leaf in leaves)
+        self.accuracy = self._right / (root.tested or np.nan)
         self.mean_cost = sum(leaf.cost * leaf.tested for leaf in leaves) / (root.tested or np.nan)
 
     def __repr__(self) -> str:
@@ -70,10 +71,11 @@ class Flowchart:
         if not self.n_tested:
             return f"{size} There were too few rows to test it."
         spent = "costs {:.2f}" if self.queries.layout.priced else "asks {:.1f} questions"
+        low, high = beta.ppf([0.025, 0.975], self._right + 0.5, self.n_tested - self._right + 0.5)
         return (
-            f"{size} On {self.n_tested} rows that did not shape it, it is right "
-            f"{np.floor(1000 * self.accuracy) / 1000:.1%} of the time, and "
-            f"{spent.format(self.mean_cost)} on average."
+            f"{size} Of {self.n_tested} rows that did not shape it, it gets {self._right} right: "
+            f"{self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}). "
+            f"It {spent.format(self.mean_cost)} on average."
         )
 
     def _repr_svg_(self) -> str:
@@ -185,22 +187,22 @@ def trees(pursuit: Any) -> Trees:
 def _grow(queries: Any, X: Any, sample: Sample, seed: int) -> Trees:
     from sklearn.feature_selection import chi2
 
-    labels, layout = sample.labels, sample.layout
-    held = hold_out(labels, sample.groups, MOST_HELD_OUT, seed)
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(~held))[:MOST_ROWS]
+    held = hold_out(sample.labels, sample.groups, MOST_HELD_OUT, seed)
+    shaping = np.random.default_rng(seed).permutation(np.flatnonzero(~held))[:MOST_ROWS]
+    rows, n, layout = np.append(shaping, np.flatnonzero(held)), len(shaping), sample.layout
+    codes, labels = sample.atoms[rows], sample.labels[rows]
     atoms = np.unique(layout.reveals[layout.reveals >= 0])
     if len(atoms) > MOST_COLUMNS:
-        telling = np.nan_to_num(chi2(sample.atoms[rows][:, atoms], labels[rows])[0])
+        telling = np.nan_to_num(chi2(codes[:n, atoms], labels[:n])[0])
         atoms = np.sort(atoms[np.argsort(-telling, kind="stable")[:MOST_COLUMNS]])
-    values = _values(queries, X, sample.atoms, atoms.tolist())
-    weights = (sample.prior * len(labels) / np.bincount(labels))[labels]
-    shaping = growing.with_blends(values[rows], labels[rows], weights[rows], seed)
-    grower = growing.Grower(*shaping, layout, atoms)
+    values = _values(queries, take(X, rows), codes, atoms.tolist())
+    blended = growing.with_blends(values[:n], labels[:n], sample.weights[shaping], seed)
+    grower = growing.Grower(*blended, layout, atoms)
     roots = [grower.grow(impurity) for impurity in (growing.entropy, growing.gini)]
     for root in roots:
-        for node, here in root.reach(values, np.flatnonzero(held)):
+        for node, here in root.reach(values, np.arange(n, len(rows))):
             node.tested, node.right = len(here), int(np.sum(labels[here] == node.label))
-    usual = [np.unique(codes).tolist() for codes in _dense(sample.atoms[:, atoms]).T]
+    usual = [np.unique(column).tolist() for column in _dense(codes[:, atoms]).T]
     return Trees(roots, atoms.tolist(), usual)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 COLOURS = ["#cce3f0", "#faeccc", "#ccece3", "#f7dfcc", "#f5e4ed", "#ddf0fb", "#e6e7e8"]
 LETTER, LINE, PAD = 7.4, 17, 7  # pixels, for type of 13
-WRAP = 30  # letters
+WRAP = 24  # letters
 MOST_LISTED = 6  # answers on one arrow
 
 PAGE = """<!doctype html>
@@ -67,7 +67,7 @@ def svg(root: Any, caption: str) -> str:
         longest = max(listed, key=lambda branch: len(branch[0]), default=([], None))
         if len(longest[0]) > MOST_LISTED:
             listed = [b for b in listed if b is not longest] + [(["anything else"], longest[1])]
-        drawn = [(_wrap(", ".join(answers), WRAP), child) for answers, child in listed]
+        drawn = [(_listed(answers), child) for answers, child in listed]
         stem = x + 1.5 * PAD
         end = stem + max((_width(words) for words, _ in drawn), default=0) + 4.5 * PAD
         for words, child in drawn:
@@ -126,6 +126,14 @@ def _escape(text: str) -> str:
 
 def _wrap(text: str, letters: int) -> list[str]:
     return textwrap.wrap(text, letters) or [""]
+
+
+def _listed(answers: list[str]) -> list[str]:
+    """Answers on one line if they fit, and else one below the other."""
+    if len(line := ", ".join(answers)) <= WRAP:
+        return [line]
+    parts = [f"{answer}," for answer in answers[:-1]] + answers[-1:]
+    return [line for part in parts for line in _wrap(part, WRAP)]
 
 
 def _width(lines: list[str]) -> float:

@@ -1,0 +1,3 @@
+train: 200
+patients: 5
+longest: 5

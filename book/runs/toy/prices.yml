@@ -1,0 +1,2 @@
+folds: 2
+costs: {"petal width (cm)": 5}
