@@ -10,8 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ipbook.arrays import Array
-from ipbook.data.cells import same_names
-from ipbook.data.labels import class_numbers, number_classes
+from ipbook.data.cells import class_numbers, number_classes, same_names
 from ipbook.data.leaks import find_copies
 
 NEVER = -1

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 import ipbook as ip
-from ipbook.data.labels import as_labels
+from ipbook.data.cells import as_labels
 from ipbook.data.splits import split
 from ipbook.queries import screened
 
