@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -16,10 +17,20 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted((ROOT / "ipbook").rglob("*.py"))
 
-# Each part may import the parts in earlier rows. The plain modules, such as arrays, come first.
-LAYERS = [{"data"}, {"queries"}, {"models", "mass"}, {"pursuit"}, {"finite", "report"}]
-LAYERS += [{"show"}, {"batch"}]
-OUTER = {"matplotlib", "ipywidgets", "papermill", "dask", "distributed"}
+# Each part may import only the parts in earlier rows. `show` stands apart: it imports none of them.
+LAYERS = [
+    {"arrays", "devices", "files", "progress"},
+    {"training"},
+    {"data"},
+    {"queries"},
+    {"models", "mass"},
+    {"pursuit"},
+    {"finite", "report"},
+    {"measuring"},
+    {"batch"},
+]
+OUTER = {"matplotlib": "show", "ipywidgets": "show"}
+OUTER |= {"papermill": "batch", "dask": "batch", "distributed": "batch"}
 
 USE = """
 import sys
@@ -40,16 +51,32 @@ def run(*arguments, **options):
     return done.stdout
 
 
-def imports(statements):
-    for node in statements:
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+def imports(node, in_function=False):
+    """Each dotted name that is imported under a node, and whether a function imports it."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, in_function) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert not node.level, "imports are absolute"
+        yield from ((f"{node.module}.{alias.name}", in_function) for alias in node.names)
+    for child in ast.iter_child_nodes(node):
+        yield from imports(child, in_function or isinstance(node, ast.FunctionDef))
 
 
-def layer(part):
-    return next((row for row, parts in enumerate(LAYERS) if part in parts), -1)
+def wrong_imports(part, source):
+    """What this source may not import, as a file of that part of the package."""
+    layers = {name: row for row, parts in enumerate(LAYERS) for name in parts}
+    for name, in_function in imports(ast.parse(source)):
+        top, other, *_ = [*name.split("."), None]
+        if top != "ipbook":
+            allowed = OUTER.get(top, part) == part
+        elif other in (part, "__version__"):
+            allowed = True
+        elif "show" in (part, other):
+            allowed = layers.get(other) == 0 if part == "show" else in_function
+        else:
+            allowed = layers.get(other, len(LAYERS)) < layers[part]
+        if not allowed:
+            yield name
 
 
 def test_a_wheel_measures_a_table_and_finds_records_in_an_empty_folder(tmp_path):
@@ -85,17 +112,39 @@ def test_the_pinned_versions_satisfy_the_declared_ranges():
             assert pins[canonicalize_name(wanted.name)] in wanted.specifier, wanted
 
 
-@pytest.mark.parametrize("part", sorted(set().union(*LAYERS)))
-def test_imports_point_one_way(part):
-    """A result's display methods may import `show`, but only when they are called."""
-    for path in (path for path in SOURCES if path.is_relative_to(ROOT / "ipbook" / part)):
-        tree = ast.parse(path.read_text("utf-8"))
-        for top, *rest in imports(ast.walk(tree)):
-            assert top not in OUTER or part in ("show", "batch"), f"{path.name} imports {top}"
-            if top == "ipbook" and rest and rest[0] not in (part, "show"):
-                assert layer(rest[0]) < layer(part), f"{path.name} imports {rest[0]}"
-        if layer(part) < layer("show"):
-            assert ["ipbook", "show"] not in [name[:2] for name in imports(tree.body)], path.name
+def test_imports_point_one_way():
+    wrong = [
+        (str(path.relative_to(ROOT)), name)
+        for path in SOURCES
+        if (part := path.relative_to(ROOT / "ipbook").parts[0].removesuffix(".py")) != "__init__"
+        for name in wrong_imports(part, path.read_text("utf-8"))
+    ]
+    assert wrong == []
+
+
+@pytest.mark.parametrize(
+    ("part", "source"),
+    [
+        ("data", "def f(): from ipbook.queries import Columns"),
+        ("mass", "from ipbook import models"),
+        ("finite", "import ipbook"),
+        ("report", "from ipbook.show import style"),
+        ("report", "def plot(): import matplotlib.pyplot"),
+        ("show", "def f(): from ipbook.report import Report"),
+    ],
+)
+def test_a_wrong_import_is_noticed(part, source):
+    assert len(list(wrong_imports(part, source))) == 1
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in SOURCES}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    needs = {module: set() for module in paths}
+    for module, path in paths.items():
+        for name, _ in imports(ast.parse(path.read_text("utf-8"))):
+            needs[module].add(name if name in paths else name.rpartition(".")[0])
+    assert set(TopologicalSorter(needs).static_order()) >= set(paths)
 
 
 def test_the_theory_never_loads_torch():

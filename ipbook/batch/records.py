@@ -21,7 +21,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-import ipbook
+from ipbook import __version__
 from ipbook.arrays import as_array
 from ipbook.batch.parameters import Parameters, given, request_key
 from ipbook.files import atomic_write, check_version
@@ -300,7 +300,7 @@ def portable(name: str | Path) -> str:
 
 def _versions() -> dict[str, str]:
     """The versions of Python, this package and the numerical libraries."""
-    found = {"python": platform.python_version(), "ipbook": ipbook.__version__}
+    found = {"python": platform.python_version(), "ipbook": __version__}
     for library in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             found[library] = metadata.version(library)

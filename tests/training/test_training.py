@@ -119,11 +119,11 @@ def test_divergence_is_reported_and_keeps_the_last_good_checkpoint(tmp_path, spo
 
 def test_damaged_and_newer_checkpoints_are_refused(tmp_path):
     path = tmp_path / "run.safetensors"
-    save_file({}, path, metadata={FORMAT: json.dumps({"version": 99})})
+    save_file({"weight": torch.ones(1)}, path, metadata={FORMAT: json.dumps({"version": 99})})
     with pytest.raises(ValueError, match="Upgrade ipbook"):
         run(checkpoint=path)
     for header in ({"version": "1"}, {"version": None}, {}, [1]):
-        save_file({}, path, metadata={FORMAT: json.dumps(header)})
+        save_file({"weight": torch.ones(1)}, path, metadata={FORMAT: json.dumps(header)})
         with pytest.raises(ValueError, match="damaged"):
             run(checkpoint=path)
     path.write_bytes(path.read_bytes()[:20])
