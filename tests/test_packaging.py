@@ -17,10 +17,10 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted((ROOT / "ipbook").rglob("*.py"))
 
-# Each part may import only the parts in earlier rows. `show` stands apart: it imports none of them.
+# Each part may import only the parts in earlier rows.
 LAYERS = [
     {"arrays", "devices", "files", "progress"},
-    {"training"},
+    {"training", "show"},
     {"data"},
     {"queries"},
     {"models", "mass"},
@@ -51,28 +51,25 @@ def run(*arguments, **options):
     return done.stdout
 
 
-def imports(node, in_function=False):
-    """Each dotted name that is imported under a node, and whether a function imports it."""
-    if isinstance(node, ast.Import):
-        yield from ((alias.name, in_function) for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        assert not node.level, "imports are absolute"
-        yield from ((f"{node.module}.{alias.name}", in_function) for alias in node.names)
-    for child in ast.iter_child_nodes(node):
-        yield from imports(child, in_function or isinstance(node, ast.FunctionDef))
+def imports(source):
+    """Each dotted name that the source imports, inside functions too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def wrong_imports(part, source):
     """What this source may not import, as a file of that part of the package."""
     layers = {name: row for row, parts in enumerate(LAYERS) for name in parts}
-    for name, in_function in imports(ast.parse(source)):
+    for name in imports(source):
         top, other, *_ = [*name.split("."), None]
         if top != "ipbook":
             allowed = OUTER.get(top, part) == part
         elif other in (part, "__version__"):
             allowed = True
-        elif "show" in (part, other):
-            allowed = layers.get(other) == 0 if part == "show" else in_function
         else:
             allowed = layers.get(other, len(LAYERS)) < layers[part]
         if not allowed:
@@ -128,7 +125,6 @@ def test_imports_point_one_way():
         ("data", "def f(): from ipbook.queries import Columns"),
         ("mass", "from ipbook import models"),
         ("finite", "import ipbook"),
-        ("report", "from ipbook.show import style"),
         ("report", "def plot(): import matplotlib.pyplot"),
         ("show", "def f(): from ipbook.report import Report"),
     ],
@@ -142,9 +138,17 @@ def test_no_modules_import_each_other_in_a_circle():
     paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
     needs = {module: set() for module in paths}
     for module, path in paths.items():
-        for name, _ in imports(ast.parse(path.read_text("utf-8"))):
+        for name in imports(path.read_text("utf-8")):
             needs[module].add(name if name in paths else name.rpartition(".")[0])
     assert set(TopologicalSorter(needs).static_order()) >= set(paths)
+
+
+def test_nothing_loads_the_drawing_code_until_it_displays():
+    code = (
+        "import sys; from ipbook import *; from ipbook import batch, finite, mass;"
+        f"print({{'ipbook.show', *{list(OUTER)}}} & set(sys.modules))"
+    )
+    assert run("-c", code, cwd=ROOT) == "set()\n"
 
 
 def test_the_theory_never_loads_torch():
