@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import ipbook as ip
-from ipbook.show import style
+from ipbook.show import panels, style
 
 DIGITS, STEPS = (3, 7), 5
 
@@ -26,7 +26,7 @@ for axes, image, trace in zip(rows, images, traces):
         ax.add_patch(plt.Rectangle((column - 0.5, row - 0.5), 3, 3, fill=False, ec=style.RED, lw=2))
         guess = trace.guesses[step]
         ax.set(xticks=[], yticks=[], frame_on=False)
-        ax.set_xlabel(f"P({guess}) = {trace.posteriors[step, guess]:.2f}")
+        ax.set_xlabel(f"P({guess}): {panels.probability(trace.posteriors[step, guess])}")
 for step, ax in enumerate(rows[0], start=1):
     ax.set_title(f"Question {step}", loc="center")
 figure.savefig(Path(__file__).parents[1] / "_static/pursuit.png", dpi=160)

@@ -11,7 +11,7 @@ function fit(equation) {
 
 // Phones hide their scroll bars, so say when a table or an equation goes on past the edge.
 function signpost(box) {
-  const clipped = [box, ...box.querySelectorAll("div, mjx-container")].some(
+  const clipped = [box, ...box.querySelectorAll("div, pre, mjx-container")].some(
     (part) => part.scrollWidth > part.clientWidth + 2 && /auto|scroll/.test(getComputedStyle(part).overflowX),
   );
   if (box.previousElementSibling?.matches(".scroll-sign")) box.previousElementSibling.remove();

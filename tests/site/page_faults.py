@@ -21,8 +21,10 @@ NO_COPY_BUTTON = """[...document.querySelectorAll('article pre')]
 UNSIGNED = """[...document.querySelectorAll('article :is(table, div.math mjx-math)')]
     .filter(part => part.getBoundingClientRect().right > innerWidth)
     .filter(part => !part.closest('.scroll-sign + *')).map(part => part.textContent.slice(0, 60))"""
-TINY_TEXT = """[...document.querySelectorAll('svg text')]
-    .some(text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a < 11)"""
+TINY_TEXT = """[...document.querySelectorAll('svg text')].some(text => {
+    const {a, b} = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b) < 11;
+})"""
 BAD_MATHS = """[...document.querySelectorAll('article .math')]
     .filter(m => !m.querySelector('mjx-container')
         || m.querySelector('mjx-merror, [mathcolor=red]'))

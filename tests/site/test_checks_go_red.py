@@ -8,7 +8,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from notebook_faults import ROOT, notebook_faults
-from page_faults import page_faults, serve
+from page_faults import PHONE, UNSIGNED, page_faults, serve
+from playwright.sync_api import expect
 
 FIGURES = """
 from ipbook.show import panels
@@ -17,6 +18,19 @@ from ipbook.show.interactive import Slider, explore
 display(explore(lambda n: panels.text(str(n)), n=Slider("n", range(3)), alt="sound"))
 display(explore(lambda n: panels.text("still"), n=Slider("n", range(3)), alt="stuck"))
 display(explore(lambda: panels.bars("ab", [1, 2], title="Bars", highlight=0), alt="orange"))
+"""
+WIDE = f"""
+$$
+{" + ".join("x" * 13)}
+$$ (shrinks)
+
+$$
+{" + ".join("x" * 20)}
+$$
+
+| {"W" * 60} |
+|---|
+| a |
 """
 
 
@@ -72,9 +86,9 @@ def test_a_dead_cross_reference(book):
     assert "target not found: 'nowhere'" in book.make("site")
 
 
-def test_broken_tex_a_dead_control_and_a_script_error(book, browser):
+def test_faults_that_only_a_browser_shows(book, browser):
     prose = r"$x^2$ is fine, unlike $\frac{1$ and $\nosuchmacro$. <script>nothing()</script>"
-    book.write(prose, FIGURES)
+    book.write(f"{prose}\n{WIDE}", FIGURES)
     assert [fault.split(":")[0] for fault in book.faults_in(browser)] == [
         "script error",
         "maths not typeset",
@@ -82,3 +96,9 @@ def test_broken_tex_a_dead_control_and_a_script_error(book, browser):
         "control 1 changes nothing (stuck)",
         "highlights a bar without saying why (orange)",
     ]
+    with browser.new_page(viewport=PHONE) as page:
+        page.goto((book.folder / "_build/html/book/index.html").as_uri())
+        expect(page.locator(".scroll-sign")).to_have_count(2, timeout=30_000)
+        assert "font-size" in page.locator("#equation-shrinks mjx-math").get_attribute("style")
+        page.evaluate("document.querySelectorAll('.scroll-sign').forEach(sign => sign.remove())")
+        assert len(page.evaluate(UNSIGNED)) == 2
