@@ -67,11 +67,13 @@ def test_after_the_back_button_a_slider_agrees_with_its_figure(browser, tmp_path
         page.goto((tmp_path / "figure.html").as_uri())
         frame = page.frame_locator("iframe")
         frame.get_by_role("slider").press("End")
+        page.wait_for_timeout(1500)  # the browser notes the controls a second after a change
         page.get_by_text("next").click()
         page.wait_for_url("**/next.html")
         page.go_back()
         page.wait_for_timeout(500)  # the browser restores controls after the page has loaded
         value = frame.get_by_role("slider").input_value()
+        expect(frame.locator("output").first).to_have_text(value)
         expect(frame.locator("#view")).to_contain_text(f"{value} times 1")
 
 
