@@ -21,7 +21,7 @@ BINS = 48  # columns are compared on this many bins, and the winner is then cut 
 CLEAR_GAIN = 4.0  # nats, without which a box gets no further branch
 LEAF_PRICE = 1.5  # errors that a leaf must save
 WORTH = 0.1  # share of the errors of asking nothing, that buying every priced query must save
-BLENDS, BLENDED_SHARE = 10_000, 0.25
+BLENDS = 10_000
 
 
 @dataclass(eq=False)
@@ -73,15 +73,17 @@ def gini(counts: Array) -> Array:
 def with_blends(
     values: Array, labels: Array, weights: Array, seed: int
 ) -> tuple[Array, Array, Array]:
-    """Add rows that blend two others, labelled by a forest, with as much weight as the real ones.
+    """Add rows that mix the columns of two rows of one class, and let a forest label them.
 
-    A tree's deep splits rest on few rows, and these steady them.
+    A tree's deep splits rest on few rows, and these steady them. They weigh as much as the real.
     """
     from sklearn.ensemble import RandomForestClassifier  # slow to import
 
     rng, (n, width) = np.random.default_rng(seed), values.shape
-    first, second = rng.choice(n, (2, BLENDS), p=weights / weights.sum())
-    blends = np.where(rng.random((BLENDS, width)) < BLENDED_SHARE, values[second], values[first])
+    first, sizes = rng.choice(n, BLENDS, p=weights / weights.sum()), np.bincount(labels)
+    places = (sizes.cumsum() - sizes)[labels[first]] + rng.integers(sizes[labels[first]])
+    second = np.argsort(labels, kind="stable")[places]
+    blends = np.where(rng.random((BLENDS, width)) < 0.5, values[second], values[first])
     values = np.vstack([values, blends])
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in values.T])
     forest = RandomForestClassifier(
