@@ -176,6 +176,10 @@ class FittedSimilarity:
         """For each answer, the sentences, pictures or phrase that define it."""
         return [self.shown[anchor] for anchor in self.choices[query]]
 
+    def marked(self, X: Any, asked: Array) -> list[tuple[Any, bool]]:
+        """The one input in `X`, for display. Questions are about all of it, so none is marked."""
+        return [(_displayed(item), False) for item in as_items(X)]
+
     def summary(self) -> dict[str, Any]:
         return {
             "embedding": self.model,

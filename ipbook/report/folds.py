@@ -39,6 +39,7 @@ class Fold(NamedTuple):
     baselines: pd.DataFrame
     notes: list[str]
     seconds: dict[str, float]
+    inputs: tuple[Any, Examples]
 
 
 def run_fold(pursuit: InformationPursuit, train: Examples, tested: Examples) -> Fold:
@@ -92,6 +93,7 @@ def run_fold(pursuit: InformationPursuit, train: Examples, tested: Examples) -> 
         pd.DataFrame(rows, columns=["method", "budget", "queries", "cost", "accuracy"]),
         [str(warning.message) for warning in caught],
         seconds,
+        (pursuit.queries_, tested),
     )
 
 

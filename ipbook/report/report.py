@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
+from ipbook.data.splits import Examples
 from ipbook.pursuit import saving
 from ipbook.pursuit.estimator import InformationPursuit
 from ipbook.pursuit.rules import Rule
@@ -61,6 +62,7 @@ class Report:
     _questions: list[Questions]
     _pictures: dict[int, Array]
     pursuit: InformationPursuit | None = None
+    _inputs: Sequence[tuple[Any, Examples]] = ()
 
     @classmethod
     def of(
@@ -89,6 +91,7 @@ class Report:
             [fold.questions for fold in folds],
             {},
             pursuit,
+            [fold.inputs for fold in folds if hasattr(fold.inputs[0], "marked")],
         )
         if report._questions[0].grid:
             for example, row in report.hardest(PICTURES_KEPT).row.items():
@@ -235,7 +238,11 @@ class Report:
         return self.per_example.sort_values(["queries", "confidence"], ascending=[False, True])[:n]
 
     def explain(self, example: int) -> pd.DataFrame:
-        """One test example's questions and answers, and the likeliest label after each."""
+        """One test example's questions and answers, and the likeliest label after each.
+
+        A text or photograph is displayed above the table, with the words that were asked for
+        marked, or with the examples that it was most like. A report's file keeps neither.
+        """
         if example not in range(len(self._outcomes)):
             raise ValueError(
                 f"There is no test example {example!r}. Give a number from 0 to "
@@ -249,7 +256,16 @@ class Report:
             "prediction": self._labels(outcomes.guesses[steps]),
             "confidence": outcomes.confidence[steps],
         }
-        return pd.DataFrame(columns, index=pd.RangeIndex(1, len(asked) + 1, name="turn"))
+        table = pd.DataFrame(columns, index=pd.RangeIndex(1, len(asked) + 1, name="turn"))
+        if not self._inputs:
+            return table
+        from ipbook.show.explanation import Explanation
+
+        (queries, tested), table = self._inputs[outcomes.folds[example]], Explanation(table)
+        table.pieces = queries.marked(tested.only(tested.rows == outcomes.rows[example]).X, asked)
+        turns = zip(asked, outcomes.answers[steps, 0]) if hasattr(queries, "examples") else ()
+        table.examples = [queries.examples(query)[answer] for query, answer in turns]
+        return table
 
     def visits(self, label: Any = None) -> Array:
         """For pictures: the share of test examples, of one class or all, that showed each pixel."""

@@ -48,6 +48,10 @@ def test_a_run_embeds_each_input_once_and_says_what_it_measured():
     assert sorted(seen) == sorted(texts)
     assert report.complexity(accuracy=0.9).queries < 2
     assert "left over for someone who already has" in report._repr_html_()
+    explained = report.explain(7)
+    assert repr(explained).startswith("point 7\n")
+    assert explained.examples[0][0] in explained.answer[1]
+    assert explained.examples[0][2] in explained._repr_html_()
     other = ip.Similarity(blobs(240, 4)[2]).fit(texts, y)
     assert repr(other) != report.setup["queries"]
 

@@ -71,9 +71,17 @@ def test_bad_inputs_are_refused():
 
 def test_texts_are_measured_with_the_fewest_questions_possible():
     texts, y = messages()
+    texts = [f"<i>{text}" for text in texts]
     report = ip.measure(texts, y, cv=False)
     assert report.setup["queries"] == "Words()"
     assert report.complexity(accuracy=1.0).queries == pytest.approx(5 / 3, abs=0.01)
+    example, row = next(iter(report.per_example.query("label == 'card'").row.items()))
+    explained = report.explain(example)
+    assert "contains “card”" in list(explained.question)
+    assert "[Card]" in repr(explained)
+    assert "".join(piece for piece, _ in explained.pieces) == texts[row]
+    assert "<mark>Card</mark>" in explained._repr_html_()
+    assert "<i>" not in explained._repr_html_()
 
 
 def test_a_table_is_asked_its_words_and_its_other_columns(tmp_path):
