@@ -46,7 +46,7 @@ def test_a_run_embeds_each_input_once_and_says_what_it_measured():
     queries = ip.Similarity(look_up)
     report = ip.measure(texts, y, queries=queries, model=QUICK, cv=2)
     assert sorted(seen) == sorted(texts)
-    assert report.complexity(accuracy=0.9).queries < 2
+    assert report.complexity(accuracy=0.9).value < 2
     assert "left over for someone who already has" in report._repr_html_()
     explained = report.explain(7)
     assert repr(explained).startswith("point 7\n")

@@ -74,7 +74,7 @@ def test_texts_are_measured_with_the_fewest_questions_possible():
     texts = [f"<i>{text}" for text in texts]
     report = ip.measure(texts, y, cv=False)
     assert report.setup["queries"] == "Words()"
-    assert report.complexity(accuracy=1.0).queries == pytest.approx(5 / 3, abs=0.01)
+    assert report.complexity(accuracy=1.0).value == pytest.approx(5 / 3, abs=0.01)
     example, row = next(iter(report.per_example.query("label == 'card'").row.items()))
     explained = report.explain(example)
     assert "contains “card”" in list(explained.question)
