@@ -19,6 +19,7 @@ PSEUDO_COUNTS = (0.3, 2.0, 20.0)
 GENERATIVE_WEIGHTS = (1.0, 0.1, 0.01)
 HELD_OUT = 1000
 ITERATIONS = 50
+DRIFT = 0.1  # most noes move beliefs so little that the ranking of the queries can be kept
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,21 @@ class WordCounts:
 
 
 class State(NamedTuple):
-    """Each class's log-probability, up to a constant; the atoms seen; and the rows that match."""
+    """One history.
+
+    Attributes:
+        logits: Each class's log-probability, up to a constant.
+        seen: Which atoms have been revealed.
+        matches: The training rows that gave the same answers, for as long as there were enough.
+        bits: Each query's information, H(answer) − H(answer | label), when last worked out.
+        drift: The most that any two classes' log-odds can have moved since then.
+    """
 
     logits: Array
     seen: Array
     matches: Array
+    bits: Array
+    drift: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,42 +98,52 @@ class FittedWordCounts:
 
     def start(self, seed: int) -> State:
         nothing = np.zeros(self.layout.n_atoms, dtype=bool)
-        return State(np.log(self.prior), nothing, np.arange(len(self.labels)))
+        root = State(np.log(self.prior), nothing, np.arange(len(self.labels)), np.empty(0), np.inf)
+        return self._refreshed([root])[0]
 
     def update(self, states: Sequence[State], reveals: Sequence[Reveal]) -> list[State]:
-        return [self._update(state, reveal) for state, reveal in zip(states, reveals, strict=True)]
+        return self._refreshed([self._update(*pair) for pair in zip(states, reveals, strict=True)])
 
     def _update(self, state: State, reveal: Reveal) -> State:
         logits, seen, matches = state.logits, state.seen.copy(), state.matches
+        drift = state.drift
         for atom, value in zip(reveal.atoms, reveal.values, strict=True):
             seen[atom], theta = True, self.theta[self._first[atom] + value]
-            if len(matches) < self._backoff / 2:
-                logits = logits + np.log(theta)
-            else:
+            if len(matches) >= self._backoff / 2:
                 before, matches = matches, matches[self._column(atom)[matches] == value]
                 n, k = self._class_sizes(before), self._class_sizes(matches)
-                logits = logits + np.log((k + self._backoff * theta) / (n + self._backoff))
-        return State(logits, seen, matches)
+                theta, drift = (k + self._backoff * theta) / (n + self._backoff), np.inf
+            logits, drift = logits + np.log(theta), drift + np.log(theta.max() / theta.min())
+        return State(logits, seen, matches, state.bits, drift)
+
+    def _refreshed(self, states: list[State]) -> list[State]:
+        """Work out the information anew where beliefs have drifted. A panel gets its atoms' sum."""
+        if not (stale := [i for i, state in enumerate(states) if state.drift > DRIFT]):
+            return states
+        posteriors = self.posterior([states[i] for i in stale])
+        answers, noise = self.theta @ posteriors.T, self._noise @ posteriors.T
+        for j, i in enumerate(stale):
+            if len(states[i].matches) >= self._backoff / 2:
+                classes, theta = self._among(states[i].matches)
+                weights = posteriors[j, classes]
+                answers[:, j] += (theta - self.theta[:, classes]) @ weights
+                noise[:, j] += (self._entropy(theta) - self._noise[:, classes]) @ weights
+        unseen = ~np.array([states[i].seen for i in stale])
+        bits = self._reveals @ ((self._entropy(answers) - noise) * unseen.T)
+        for i, own, posterior in zip(stale, bits.T, posteriors, strict=True):
+            most = entr(posterior).sum() / np.log(2)
+            states[i] = states[i]._replace(bits=own.clip(0, most), drift=0.0)
+        return states
 
     def posterior(self, states: Sequence[State]) -> Array:
         return np.asarray(softmax([state.logits for state in states], axis=1))
 
     def choose(self, states: Sequence[State], allowed: Array) -> tuple[Array, Array]:
-        """Information is H(answer) − H(answer | label). A panel gets the sum over its atoms."""
-        posteriors = self.posterior(states)
-        answers, noise = self.theta @ posteriors.T, self._noise @ posteriors.T
-        for i, state in enumerate(states):
-            if len(state.matches) >= self._backoff / 2:
-                classes, theta = self._among(state.matches)
-                weights = posteriors[i, classes]
-                answers[:, i] += (theta - self.theta[:, classes]) @ weights
-                noise[:, i] += (self._entropy(theta) - self._noise[:, classes]) @ weights
-        seen = np.array([state.seen for state in states])
-        bits = (self._reveals @ ((self._entropy(answers) - noise) * ~seen.T)).T
-        scores = bits / self.layout.divisors(seen) if self.layout.priced else bits
+        scores = bits = np.array([state.bits for state in states])
+        if self.layout.priced:
+            scores = bits / self.layout.divisors(np.array([state.seen for state in states]))
         queries = best_allowed(scores, allowed)
-        most = entr(posteriors).sum(axis=1) / np.log(2)
-        return queries, bits[np.arange(len(states)), queries].clip(0, most)
+        return queries, bits[np.arange(len(states)), queries]
 
     def full_posterior(self, atoms: Any) -> Array:
         return np.asarray(softmax(np.log(self.prior) + self.beta * self.evidence(atoms), axis=1))

@@ -44,7 +44,10 @@ def calibrate(asker: Asker, sample: Sample, held: HeldOut) -> tuple[float, Valid
                 break
         # Softer posteriors reach each level later, so the traces must go further.
         temperature *= float(factor)
-        traces = replace(asker, temperature=temperature).pursue(atoms)
+        traces = _softened(traces, factor)
+        short = [i for i, trace in enumerate(traces) if len(trace) != asker.max_queries]
+        for i, trace in zip(short, replace(asker, temperature=temperature).pursue(atoms[short])):
+            traces[i] = trace
     full = tempered(held.model.full_posterior(atoms), temperature)
     return temperature, Validation(rows, traces, full)
 
