@@ -58,16 +58,25 @@ def test_the_stated_accuracy_is_not_that_of_the_rows_that_shaped_it():
     assert np.mean(chart.predict(X) == y) > 0.75 and abs(chart.accuracy - 0.5) < 0.15
 
 
-def test_charts_keep_to_their_size_and_beat_a_tree_of_that_size():
+def test_charts_keep_to_their_size():
     X, y = load_digits(return_X_y=True)
     pursuit = fitted(X[::2], y[::2])
     for most in (0, 3, 12):
         chart = pursuit.flowchart(most)
         assert chart.n_questions == chart._repr_svg_().count('rx="2"') == most
-    tree = DecisionTreeClassifier(max_leaf_nodes=13, random_state=0).fit(X[::2], y[::2])
-    assert np.mean(chart.predict(X[1::2]) == y[1::2]) > tree.score(X[1::2], y[1::2])
     with pytest.raises(ValueError, match="max_questions"):
         pursuit.flowchart(2.5)
+
+
+def test_a_chart_nears_the_best_possible_accuracy_where_a_tree_of_its_size_cannot():
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 5))
+    truth = (4 * X[:, 0]).astype(int) + 4 * (3 * X[:, 1]).astype(int)  # twelve classes
+    y = np.where(rng.random(6000) < 0.2, rng.integers(12, size=6000), truth)
+    chart = fitted(X[:2000], y[:2000]).flowchart(5)
+    tree = DecisionTreeClassifier(max_leaf_nodes=6, random_state=0).fit(X[:2000], y[:2000])
+    assert np.mean(chart.predict(X[2000:]) == truth[2000:]) > 0.95
+    assert tree.score(X[2000:], truth[2000:]) < 0.55
 
 
 def test_pruning_finds_the_best_subtree_of_every_size():

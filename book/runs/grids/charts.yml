@@ -1,4 +1,4 @@
-# Eight tables, as CSV files with the label under "target". Small ones get more splits.
+# Eight tables with the label under "target", and scikit-learn's digits. Small ones get more splits.
 notebook: book/runs/charts.ipynb
 records: book/records/charts
 runs:
@@ -10,3 +10,4 @@ runs:
   - {name: letter, data: $IPBOOK_DATA/tables/letter.csv.gz}
   - {name: california, data: $IPBOOK_DATA/tables/california.csv.gz, quantiles: 4}
   - {name: symptoms, data: $IPBOOK_DATA/tables/symptoms.csv.gz}
+  - {name: digits, splits: 5}

@@ -1,1 +1,2 @@
 splits: 1
+rows: 200
