@@ -1,26 +1,32 @@
-"""The bank of exemplars: what each would answer, and how surprising any other answer would be."""
+"""The bank of exemplars: what each holds, and how likely each makes any answer.
 
-from collections.abc import Sequence
+Given exemplar z, the atoms are independent. So after the answers x_j for the atoms j in R, its
+negative log-likelihood is the sum
+
+    L(z) = Σ_{j in R} -ln p(x_j | z).
+
+Adding to L for every exemplar is much of the work, and its speed is that of the memory. So the bank
+keeps four bits for each exemplar in each *plane*: one of 16 *levels*. A *term* is a plane and a
+table that gives a negative log-likelihood for each level, and -ln p(x_j | z) is the sum of one term
+or a few. Terms may share a plane: a pixel's chance of being on says its chance of being off.
+"""
+
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import torch
-from scipy.special import expit, logit
-from torch import Tensor
 
 from ipbook.arrays import Array
-from ipbook.models.exemplars.deform import patterns, random_moves, spread
-from ipbook.models.exemplars.kernels import in_threads
-from ipbook.models.exemplars.rendering import GROUP, render
-from ipbook.models.exemplars.settings import Settings
-from ipbook.models.exemplars.surprises import BLOCK, LEVELS, UNITS, Surprises, set_row
-from ipbook.models.protocol import Sample
-from ipbook.progress import progress
+from ipbook.models.exemplars.kernels import LINE, add_looked_up, compiled, prefetch
 from ipbook.queries.layout import Layout
 
-STEPS = 2**14  # a pixel's probability is rounded to a multiple of one over this
-ROUND = 32 * BLOCK  # pictures between two steps of the progress bar
-LEAST = np.exp(-255 / UNITS)  # the least probability, whose surprise fills a byte
+LEVELS = 16
+BLOCK = 4 * LINE  # exemplars share a line of words: the first quarter has each word's lowest bits
+UNITS = 16  # negative log-likelihoods are whole sixteenths of a nat, so their sums are exact
+LEAST = np.exp(-255 / UNITS)  # the least probability, whose negative logarithm fills a byte
+EXCLUDED = 30_000  # the greatest L, so that it fits in 16 bits; an exemplar that reaches it is out
+TERMS_AT_ONCE = 100  # so that the best exemplar stays below that
+STRETCH = 32  # blocks are summed together, while they are in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,122 +34,211 @@ class Bank:
     """Exemplars in order of class. The `copies` made from one training example are neighbours.
 
     Attributes:
-        surprises: Of each value of each atom. An answer reads a few contiguous rows of them.
-        first_row: The row of each atom's value 0.
-        packed: Each exemplar's own values, `bits` each, exemplars × 32-bit words.
-        starts: Where each class begins, and where the last ends.
         examples: The training example behind each family of copies.
+        starts: Where each class begins, and where the last ends.
+        packed: Each exemplar's own values, as from `pack`.
+        levels: Planes × words, as from `in_blocks`.
+        planes: Each term's plane.
+        tables: Terms × levels, in `UNITS`.
+        terms: A row for each value of each atom in turn: its terms, padded with -1.
     """
 
-    surprises: Surprises
-    first_row: Array
-    packed: Tensor
-    bits: int
-    starts: Array
+    layout: Layout
     examples: Array
     copies: int
+    starts: Array
+    packed: Array
+    levels: Array
+    planes: Array
+    tables: Array
+    terms: Array
 
     def __len__(self) -> int:
         return len(self.packed)
 
-    def members(self, families: Array) -> Array:
-        """The exemplars in each row of families."""
-        members = families[..., None] * self.copies + np.arange(self.copies)
-        return members.reshape(len(families), -1)
+    @cached_property
+    def bits(self) -> int:
+        return bits_per_atom(self.layout)
+
+    @cached_property
+    def first_rows(self) -> Array:
+        """The row of `terms` for each atom's value 0."""
+        return np.cumsum(self.layout.n_values) - self.layout.n_values
+
+    def start(self, hidden: Array) -> Array:
+        """L before any answer, in whole blocks, with the copies of these examples excluded."""
+        nll = np.isin(self.examples, hidden).repeat(self.copies) * np.int16(EXCLUDED)
+        return np.pad(nll, (0, -len(self) % BLOCK))
+
+    def add(
+        self, nll: Array, least: int, atoms: Array, values: Array, live: Array, out: Array
+    ) -> int:
+        """Set `out`, which may be `nll`, to L after these answers, less a constant.
+
+        Only the classes that are `live` are kept up. `least` is their least `nll`, and the result
+        is their least `out`.
+        """
+        terms = self.terms[self.first_rows[atoms] + values].ravel()
+        terms, bank = terms[terms >= 0], (self.levels, self.planes, self.tables, self.starts)
+        for first in range(0, max(len(terms), 1), TERMS_AT_ONCE):
+            least = _add_answers(*bank, terms[first : first + TERMS_AT_ONCE], live, nll, least, out)
+            nll = out
+        return least
+
+    def of_families(self, pictures: Array, families: Array) -> Array:
+        """L for each whole picture under the copies in its row of families, less the least."""
+        terms = self.terms[self.first_rows + pictures, 0]
+        nll = np.zeros((len(pictures), families.shape[1] * self.copies), np.int32)
+        bank = self.levels, self.planes, self.tables, self.copies
+        _add_pictures(*bank, terms, families, families.argsort(axis=None), nll)
+        return np.minimum(nll - nll.min(axis=1, keepdims=True), EXCLUDED).astype(np.int16)
+
+    def chances(self, atoms: Array, exemplars: Array) -> Array:
+        """p(x_j | z): atoms × values × exemplars, and 0 for a value that an atom lacks."""
+        sizes = self.layout.n_values[atoms]
+        out = np.zeros((len(atoms), sizes.max(), len(exemplars)), np.float32)
+        bank = self.levels, self.planes, self._chances, self.terms
+        _read_chances(*bank, self.first_rows[atoms], sizes, exemplars, out)
+        return out
+
+    @cached_property
+    def _chances(self) -> Array:
+        return np.exp(self.tables / np.float32(-UNITS))
 
 
-def bytes_per_exemplar(layout: Layout) -> int:
-    """The memory that one exemplar takes."""
-    return int(_planes(layout)[-1]) // 2 + 1 + layout.n_atoms * _bits(layout) // 8 + 4
-
-
-def make_bank(
-    sample: Sample,
-    examples: Array,
-    copies: int,
-    settings: Settings,
-    seed: int,
-    on: torch.device,
-    tables: Sequence[Tensor] = (),
-) -> Bank:
-    """Make `copies` exemplars from each of the chosen examples. Rows need their `tables`."""
-    layout, bits = sample.layout, _bits(sample.layout)
-    examples = examples[np.argsort(sample.labels[examples], kind="stable")]
-    size = len(examples) * copies
-    surprises = Surprises.blank(_planes(layout), size)
-    packed = np.empty((size, -(-layout.n_atoms * bits // 32)), np.int32)
-    atoms = np.ascontiguousarray(sample.atoms[examples], np.uint8)
-    first_row = np.cumsum(layout.n_values) - layout.n_values
-    if layout.grid is None:
-        for column, row, chances in zip(atoms.T, first_row, tables, strict=True):
-            kinds = column.copy()
-            for value, surprise in enumerate(_surprise(chances.numpy().T.copy())):
-                set_row(surprises, row + value, kinds, surprise)
-        packed[:] = _pack(atoms, bits)
-    else:
-        _render(atoms, layout, settings, seed, surprises, packed)
-    starts = np.searchsorted(sample.labels[examples], np.arange(len(sample.prior) + 1)) * copies
-    held = torch.from_numpy(packed).to(on)
-    return Bank(surprises.to(on), first_row, held, bits, starts, examples, copies)
-
-
-def _render(
-    pictures: Array, layout: Layout, settings: Settings, seed: int, out: Surprises, packed: Array
-) -> None:
-    """Fill `out` and `packed` with deformed copies of the pictures."""
-    assert layout.grid is not None
-    grid, copies, random = layout.grid, len(packed) // len(pictures), np.random.default_rng(seed)
-    chances, levels = _pixel_levels(settings.noise, layout.n_values[0])
-    out.tables[:] = _surprise(chances)
-    if layout.n_values[0] == 2:
-        out.tables[::2] = _surprise(1 - chances)
-    down, across = (spread(side, settings.blur) for side in grid)
-    shared = patterns(grid), down, across, levels, _bits(layout), out.words, packed
-
-    def fill(first: int, moves: list[Array]) -> None:
-        """A thread takes whole blocks, since the exemplars of a block share its words."""
-        for start, move in zip(range(first, len(pictures), GROUP), moves):
-            render(pictures[start : start + GROUP], start * copies, move, *shared)
-
-    def draw_moves(first: int) -> list[Array]:
-        groups = range(first, min(first + BLOCK, len(pictures)), GROUP)
-        return [random_moves(grid, copies, settings.warp, settings.shift, random) for _ in groups]
-
-    with progress("Making exemplars", len(pictures)) as bar:
-        for start in range(0, len(pictures), ROUND):
-            firsts = range(start, min(start + ROUND, len(pictures)), BLOCK)
-            in_threads(fill, firsts, map(draw_moves, firsts))
-            bar.update(firsts.stop - start)
-
-
-def _pixel_levels(noise: float, n_values: int) -> tuple[Array, Array]:
-    """The probabilities that a pixel's value can have in the bank, at even steps of their log-odds.
-
-    Also the nearest of them for each of `STEPS` probabilities before the noise is mixed in.
-    """
-    noisy = np.linspace(0, 1, STEPS + 1) * (1 - noise) + noise / n_values
-    odds = logit(noisy.clip(LEAST, 1 - LEAST))
-    steps, gap = np.linspace(odds[0], odds[-1], LEVELS, retstep=True)
-    return expit(steps), np.rint((odds - odds[0]) / gap).astype(np.uint8)
-
-
-def _surprise(chances: Array) -> Array:
-    """Minus the log, in whole units."""
-    return np.asarray(-np.log(np.maximum(chances, LEAST)) * UNITS + 0.5, np.uint8)
-
-
-def _planes(layout: Layout) -> Array:
-    """Each row's plane. The two values of a black-and-white pixel share one."""
-    shared = layout.grid is not None and layout.n_values[0] == 2
-    return np.arange(layout.n_values.sum()) // (2 if shared else 1)
-
-
-def _bits(layout: Layout) -> int:
+def bits_per_atom(layout: Layout) -> int:
     return next(bits for bits in (1, 2, 4, 8) if layout.n_values.max() <= 2**bits)
 
 
-def _pack(values: Array, bits: int) -> Array:
-    """Pack each row into words, the first atom in the lowest bits."""
-    padded = np.pad(values, ((0, 0), (0, -values.shape[1] % (32 // bits))))
-    parts = padded.reshape(len(values), -1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8)
-    return np.asarray(parts.sum(axis=2, dtype=np.uint8).view(np.int32))
+def pack(values: Array, bits: int) -> Array:
+    """Pack each row of values into 32-bit words, the first atom in the lowest bits."""
+    padded = np.zeros((len(values), values.shape[1] + -values.shape[1] % (32 // bits)), np.uint8)
+    padded[:, : values.shape[1]] = values
+    if bits == 1:
+        return np.packbits(padded, axis=1, bitorder="little").view(np.uint32)
+    shifted = [padded[:, k :: 8 // bits] << k * bits for k in range(8 // bits)]
+    return np.asarray(np.bitwise_or.reduce(shifted).view(np.uint32))
+
+
+def in_blocks(levels: Array) -> Array:
+    """From one plane's level for each exemplar to its words."""
+    quarters = np.pad(levels, (0, -len(levels) % BLOCK)).reshape(-1, 4, LINE)
+    return np.asarray(LEVELS ** np.arange(4) @ quarters, np.uint16).ravel()
+
+
+def blank_levels(n_planes: int, size: int) -> Array:
+    """Room for `size` exemplars, with each block at the start of a line of the cache."""
+    width = -(-size // BLOCK) * LINE
+    room = np.zeros(n_planes * width + LINE, np.uint16)
+    return room[-room.ctypes.data // 2 % LINE :][: n_planes * width].reshape(n_planes, width)
+
+
+def in_units(chances: Array) -> Array:
+    """The negative logarithm, in whole `UNITS`."""
+    return np.asarray(-np.log(np.maximum(chances, LEAST)) * UNITS + 0.5, np.uint8)
+
+
+@compiled
+def _add_answers(
+    levels: Array,
+    planes: Array,
+    tables: Array,
+    starts: Array,
+    terms: Array,
+    live: Array,
+    nll: Array,
+    least: int,
+    out: Array,
+) -> int:
+    sums = np.empty(STRETCH * BLOCK, np.int16)
+    best, less, most, done = np.int16(EXCLUDED), np.int16(least), np.int16(EXCLUDED), 0
+    for label in range(len(live)):
+        if not live[label]:
+            continue
+        begin = max(starts[label] // BLOCK, done)  # two classes may share a block
+        done = -(-starts[label + 1] // BLOCK)
+        for first in range(begin, done, STRETCH):
+            n_blocks = min(STRETCH, done - first)
+            for i in range(n_blocks * BLOCK):
+                sums[i] = 0
+            for term in terms:
+                line = planes[term] * levels.shape[1] + first * LINE
+                for k in range(n_blocks):
+                    prefetch(levels, line + (k + STRETCH) * LINE)
+                    add_looked_up(sums, k * BLOCK, levels, line + k * LINE, tables, term * LEVELS)
+            before, after = nll[first * BLOCK :], out[first * BLOCK :]
+            for i in range(n_blocks * BLOCK):  # by way of `sums`, as `after` may be `before`
+                kept = np.int16(before[i] - less) if before[i] < most else most
+                sums[i] = kept + min(sums[i], np.int16(most - kept))
+            for i in range(n_blocks * BLOCK):
+                after[i] = sums[i]
+        own = out[starts[label] : starts[label + 1]]
+        for i in range(len(own)):
+            best = min(best, own[i])
+    return int(best)
+
+
+@compiled
+def _add_pictures(
+    levels: Array,
+    planes: Array,
+    tables: Array,
+    copies: int,
+    terms: Array,
+    families: Array,
+    order: Array,
+    out: Array,
+) -> None:
+    """The `order` of the families is the bank's, so a block is fetched once for all pictures."""
+    sums = np.empty(BLOCK, np.int16)
+    for pair in order:
+        picture, k = pair // families.shape[1], pair % families.shape[1]
+        start, own = families[picture, k] * copies, terms[picture]
+        for block in range(start // BLOCK, (start + copies - 1) // BLOCK + 1):
+            for first in range(0, len(own), TERMS_AT_ONCE):
+                for i in range(BLOCK):
+                    sums[i] = 0
+                for term in own[first : first + TERMS_AT_ONCE]:
+                    line = planes[np.uint64(term)] * levels.shape[1] + block * LINE
+                    add_looked_up(sums, 0, levels, line, tables, term * LEVELS)
+                for z in range(max(start, block * BLOCK), min(start + copies, (block + 1) * BLOCK)):
+                    out[picture, k * copies + z - start] += sums[z - block * BLOCK]
+
+
+@compiled
+def _read_chances(
+    levels: Array,
+    planes: Array,
+    chances: Array,
+    terms: Array,
+    first_rows: Array,
+    sizes: Array,
+    exemplars: Array,
+    out: Array,
+) -> None:
+    n, plane = len(exemplars), -1
+    words, held, totals = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.float32)
+    for i in range(n):
+        words[i] = exemplars[i] // BLOCK * LINE + exemplars[i] % LINE
+    for k in range(len(sizes)):
+        coming = planes[terms[first_rows[min(k + 1, len(sizes) - 1)], 0]] * levels.shape[1]
+        for value in range(sizes[k]):
+            row = out[k, value]
+            for part in range(terms.shape[1]):
+                term = terms[first_rows[k] + value, part]
+                if term < 0:
+                    break
+                if planes[term] != plane:
+                    plane = planes[term]
+                    for i in range(n):
+                        prefetch(levels, coming + words[i])
+                        word = levels[np.uint64(plane), np.uint32(words[i])]
+                        held[i] = word >> (exemplars[i] // LINE % 4 * 4) & LEVELS - 1
+                table = chances[term]
+                for i in range(n):
+                    row[i] = table[np.uint32(held[i])] * (row[i] if part else np.float32(1))
+            for i in range(n):
+                totals[i] = row[i] + (totals[i] if value else np.float32(0))
+        for value in range(sizes[k]):  # the levels are rounded, so the chances do not sum to 1
+            for i in range(n):
+                out[k, value, i] /= totals[i]

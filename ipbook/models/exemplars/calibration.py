@@ -1,132 +1,136 @@
-"""Choosing the settings for pictures, by the log-loss of labels that the bank has not seen.
+"""Fitting the model for pictures, by the log-loss of labels that the bank has not seen.
 
 Some training examples are set aside, and a small pilot bank asks them questions. Those histories
-judge the deformation, blur and noise, each on a pilot bank of its own. Then the real bank, with
-those examples left out, asks them again, and its own histories say how to trust its evidence.
+judge each distortion, on a pilot bank of its own. Then the real bank, with those examples hidden,
+asks them again, and the coefficients of its posterior are fitted on its own histories.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
+from scipy.special import expit
 
 from ipbook.arrays import Array
-from ipbook.models.exemplars.bank import Bank, make_bank
-from ipbook.models.exemplars.engine import PARTICLES, Belief
-from ipbook.models.exemplars.evidence import Cases, Trust
-from ipbook.models.exemplars.fitted import FittedExemplars
-from ipbook.models.exemplars.settings import Settings
+from ipbook.data.splits import hold_out
+from ipbook.models.exemplars.fitted import PARTICLES, SURE, FittedPictures, State
+from ipbook.models.exemplars.openings import plan_openings
+from ipbook.models.exemplars.pictures import Distortion
+from ipbook.models.exemplars.posterior import Cases, Coefficients
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.progress import progress
 
-FIRST = Settings(
-    warp=0.8,
-    shift=0.35,
-    blur=0.6,
-    noise=0.01,
-    trust=Trust(early=(1.2, -0.1, 2.0, 3.0), late=(-0.2, 0.7, 0.0, 10.0)),
-    full_trust=Trust(early=(0.0, 0.6, 0.0, 9.0), late=(0.0, 0.6, 0.0, 9.0)),
-)
-# From its first value, a setting follows one of these paths for as long as each step clearly helps.
-PATHS: dict[str, list[tuple[float, ...]]] = {
-    "shift": [(1.0, 2.5)],
-    "warp": [(0.35, 0.0), (1.3,)],
-    "blur": [(1.1,), (0.3,)],
-    "noise": [(0.1,)],
+USUAL = Coefficients(early=(1.2, -0.1, 2.0, 3.0), late=(-0.2, 0.7, 0.0, 10.0))
+USUAL_FULL = Coefficients(early=(0.0, 0.6, 0.0, 9.0), late=(0.0, 0.6, 0.0, 9.0))
+# From its default, a setting tries the values along each path, with the share of the loss that a
+# step must save. A pilot, being sparse, gains more than the real bank from whatever fills gaps.
+PATHS = {
+    "shift": [((1.0, 2.5), 0.03)],
+    "warp": [((0.35, 0.0), -0.015), ((1.3,), 0.03)],
+    "blur": [((1.1,), 0.03), ((0.3,), 0.0)],
+    "noise": [((0.1,), 0.03)],
 }
-# A pilot, being sparse, gains more than the real bank from anything that fills gaps. So a step up
-# must save more than this share of the loss, and a step down is credited with that one.
-FLATTERY, CREDIT = 0.03, 0.01
+CLEAR = 1.5  # standard errors: a step that saves this much more is taken halfway
 JUDGED = (2, 4, 6, 9, 13)  # the lengths at which a pilot's history is judged
 LONGEST = 24  # of the real bank's histories
-SURE = 0.99  # a history ends at this confidence
-FEWEST = 20  # with fewer examples to set aside, the first settings stand
-PILOT_COPIES = 6
-MAX_CELLS = 500_000  # cases × classes that trust is fitted on
+FEWEST = 20  # with fewer examples to set aside, the defaults stand
+SPARE = 500  # further examples are left for `held_out`
+PILOT_COPIES, PILOT_ASKED = 6, 750
+MAX_SCORES = 500_000  # cases × classes that coefficients are fitted on
 
 
 class Case(NamedTuple):
     """One step of a history of an example that is set aside."""
 
     example: int
-    evidence: Array
+    features: Array
     n_seen: int
     weight: float = 1.0
 
 
+def fit_pictures(sample: Sample, copies: int, seed: int) -> FittedPictures:
+    """Choose the distortion, make the bank, plan the openings and fit the coefficients."""
+    calibration = Calibration(sample, copies, seed)
+    enough = len(calibration.asked) >= FEWEST
+    distortion = calibration.distortion() if enough else Distortion()
+    model = _model(sample, distortion, copies, seed).but(spare=calibration.spare)
+    model = model.but(openings=plan_openings(model.but(hidden=model.spare), seed))
+    return calibration.with_coefficients(model) if enough else model
+
+
 class Calibration:
-    """The examples set aside, and the questions that they are asked."""
+    """The examples that are set `aside`, by whole groups, and the questions that they are asked."""
 
-    def __init__(self, sample: Sample, copies: int, seed: int, on: torch.device) -> None:
-        self.sample, self.copies, self.seed, self.on = sample, min(copies, PILOT_COPIES), seed, on
-        n, random = len(sample.labels), np.random.default_rng(seed)
-        wanted = int(min(n / 5, np.clip(n / 50, 300, 1000)))
-        self.aside, rest = set_aside(sample, wanted, random)
-        self.asked = self.aside[:wanted]
-        pilot_size = int(max(np.clip(n / 12, 1500, 4000), 10 * len(sample.prior)))
-        self.pilot = np.union1d(rest[:pilot_size], _one_of_each(sample.labels, rest))
+    def __init__(self, sample: Sample, copies: int, seed: int) -> None:
+        self.sample, self.copies, self.seed = sample, min(copies, PILOT_COPIES), seed
+        labels, groups, random = sample.labels, sample.groups, np.random.default_rng(seed)
+        wanted = int(np.clip(len(labels) / 50, 300, 1000))
+        aside = hold_out(labels, groups, wanted, seed)
+        self.aside, rest = np.flatnonzero(aside), random.permutation(np.flatnonzero(~aside))
+        self.asked = random.permutation(self.aside)[:wanted]
+        self.spare = np.sort(rest[hold_out(labels[rest], groups[rest], SPARE, seed)])
+        size = int(max(np.clip(len(labels) / 12, 1500, 4000), 10 * len(sample.prior)))
+        one_of_each = rest[np.unique(labels[rest], return_index=True)[1]]
+        self.pilot = sample.only(np.union1d(rest[:size], one_of_each))
 
-    def shape(self) -> Settings:
-        """Choose the deformation, blur and noise."""
-        if len(self.asked) < FEWEST:
-            return FIRST
+    def distortion(self) -> Distortion:
+        """Move each setting along its paths, as far as the loss falls.
+
+        Neighbouring values often tie. A choice between them would jump with the seed, so each step
+        is taken in part: the more of it, the more clearly it helps.
+        """
         with progress("Calibrating", len(PATHS) + 1) as bar:
             # A bank looks worse on histories that it chose itself, so the asker does not compete.
-            asker = self._pilot(FIRST, self.seed + 1)
+            asker = _model(self.pilot, Distortion(), self.copies, self.seed + 1)
             histories: dict[int, list[Array]] = {}
-            for example, state, last in self._ask(asker, self.asked, JUDGED[-1]):
+            for example, state, last in self._ask(asker, self.asked[:PILOT_ASKED], JUDGED[-1]):
                 if last or state.depth in JUDGED:
                     histories.setdefault(example, []).append(state.values >= 0)
-            settings, losses = FIRST, self._judge(FIRST, histories)
+            best, losses, chosen = Distortion(), self._judge(Distortion(), histories), {}
             for name, paths in PATHS.items():
                 bar.update(1)
-                for path in paths:
-                    before = settings
-                    for value in path:
-                        change: dict[str, Any] = {name: value}
-                        trial = replace(settings, **change)
+                chosen[name] = default = getattr(best, name)
+                for values, margin in paths:
+                    share, before, losses_before = 1.0, default, losses
+                    for value in values:
+                        trial = replace(best, **{name: value})
                         trial_losses = self._judge(trial, histories)
-                        margin = FLATTERY if value > getattr(FIRST, name) else -CREDIT
-                        if not _clearly_lower(trial_losses, losses, margin):
+                        share *= _share_of_step(losses_before * (1 - margin) - trial_losses)
+                        chosen[name] += share * (value - before)
+                        before, losses_before = value, trial_losses
+                        if share > 0.5:
+                            best, losses = trial, trial_losses
+                        elif share < 0.2:
                             break
-                        settings, losses = trial, trial_losses
-                    if settings != before:
+                    if getattr(best, name) != default:
                         break
-            bar.update(1)
-        return settings
+        return Distortion(**{name: round(value, 3) for name, value in chosen.items()})
 
-    def trust(self, bank: Bank, settings: Settings, openings: dict[bytes, int]) -> Settings:
-        """Choose how much each kind of evidence counts, for this bank."""
-        if len(self.asked) < FEWEST:
-            return settings
-        prior = self.sample.prior
-        model = FittedExemplars(bank, self.sample, settings, self.aside, openings=openings)
-        # The steps of one history repeat each other. At full weight, a few long ones would decide.
-        found = [_case(e, s, 1 / s.depth) for e, s, _ in self._ask(model, self.asked, LONGEST)]
-        whole = model.full_evidence(self.sample.atoms[self.asked])
-        n_atoms = model.layout.n_atoms
-        shown = [Case(e, each, n_atoms) for e, each in zip(self.asked, whole, strict=True)]
-        return replace(
-            settings,
-            trust=settings.trust.fitted(self._cases(found)[1], prior),
-            full_trust=settings.full_trust.fitted(self._cases(shown)[1], prior),
+    def with_coefficients(self, model: FittedPictures) -> FittedPictures:
+        """The model, with the coefficients that suit its bank."""
+        prior, hiding, found = self.sample.prior, model.but(hidden=self.aside), []
+        with progress("Calibrating the posterior", len(self.asked)) as bar:
+            for example, state, last in self._ask(hiding, self.asked, LONGEST):
+                # A history's steps repeat each other. At full weight, a few long ones would decide.
+                found.append(_case(example, state, 1 / state.depth))
+                bar.update(last)
+        whole, n_atoms = hiding.full_features(self.sample.atoms[self.asked]), len(state.values)
+        shown = [Case(e, features, n_atoms) for e, features in zip(self.asked, whole, strict=True)]
+        return model.but(
+            coefficients=USUAL.fitted(self._cases(found)[1], prior),
+            full_coefficients=USUAL_FULL.fitted(self._cases(shown)[1], prior),
         )
 
-    def _pilot(self, settings: Settings, seed: int) -> FittedExemplars:
-        bank = make_bank(self.sample, self.pilot, self.copies, settings, seed, self.on)
-        return FittedExemplars(bank, self.sample, settings)
-
-    def _batches(self, model: FittedExemplars, examples: Array) -> Iterator[dict[int, Belief]]:
+    def _batches(self, model: FittedPictures, examples: Array) -> Iterator[dict[int, State]]:
         """The examples at the root. They share no work, so none gets a root's extra particles."""
         root = model.start(self.seed)._replace(depth=len(PARTICLES))
         for first in range(0, len(examples), model.batch_size):
             yield dict.fromkeys(examples[first : first + model.batch_size].tolist(), root)
 
     def _show(
-        self, model: FittedExemplars, states: dict[int, Belief], masks: list[Array]
-    ) -> dict[int, Belief]:
+        self, model: FittedPictures, states: dict[int, State], masks: list[Array]
+    ) -> dict[int, State]:
         """Show each example the atoms in its mask."""
         reveals = []
         for (example, state), mask in zip(states.items(), masks, strict=True):
@@ -138,8 +142,8 @@ class Calibration:
         return dict(zip(states, model.update(list(states.values()), reveals), strict=True))
 
     def _ask(
-        self, model: FittedExemplars, examples: Array, longest: int
-    ) -> Iterator[tuple[int, Belief, bool]]:
+        self, model: FittedPictures, examples: Array, longest: int
+    ) -> Iterator[tuple[int, State, bool]]:
         """Pursue the examples. Give every state on the way, and whether it is the last."""
         reveals = self.sample.layout.reveals
         askable = np.unique(reveals[reveals >= 0])
@@ -150,7 +154,7 @@ class Calibration:
                 states = self._show(model, states, masks)
                 for example, state in list(states.items()):
                     sure, spent = state.posterior.max() > SURE, state.values[askable].min() >= 0
-                    last = sure or spent or length == longest
+                    last = bool(sure or spent or length == longest)
                     yield example, state._replace(depth=length), last
                     if last:
                         del states[example]
@@ -158,57 +162,47 @@ class Calibration:
                     break
                 masks = _next_masks(model, list(states.values()))
 
-    def _judge(self, settings: Settings, histories: dict[int, list[Array]]) -> Array:
-        """Each example's loss along its history, under a pilot bank with these settings."""
-        model, found = self._pilot(settings, self.seed), []
-        for states in self._batches(model, self.asked):
+    def _judge(self, distortion: Distortion, histories: dict[int, list[Array]]) -> Array:
+        """Each example's loss along its history, under a pilot bank with this distortion."""
+        model, found = _model(self.pilot, distortion, self.copies, self.seed), []
+        for states in self._batches(model, self.asked[:PILOT_ASKED]):
             for k in range(len(JUDGED)):
                 if states := {e: state for e, state in states.items() if k < len(histories[e])}:
                     states = self._show(model, states, [histories[e][k] for e in states])
                     found += [_case(*each) for each in states.items()]
         examples, cases = self._cases(found)
-        losses = settings.trust.fitted(cases, self.sample.prior).losses(cases, self.sample.prior)
+        losses = USUAL.fitted(cases, self.sample.prior).losses(cases, self.sample.prior)
         return np.bincount(np.unique(examples, return_inverse=True)[1], losses)
 
     def _cases(self, found: list[Case]) -> tuple[Array, Cases]:
         """Attach the labels, and weigh each class by the prior."""
         labels, prior = self.sample.labels, self.sample.prior
-        found = found[:: len(found) * len(prior) // MAX_CELLS + 1]
-        examples, evidence, n_seen, counts = map(np.array, zip(*found, strict=True))
+        found = found[:: len(found) * len(prior) // MAX_SCORES + 1]
+        examples, features, n_seen, counts = map(np.array, zip(*found, strict=True))
         weights = counts * (prior * len(labels) / np.bincount(labels))[labels[examples]]
-        return examples, Cases(evidence, n_seen, labels[examples], weights)
+        return examples, Cases(features, n_seen, labels[examples], weights)
 
 
-def _next_masks(model: FittedExemplars, states: list[Belief]) -> list[Array]:
+def _model(sample: Sample, distortion: Distortion, copies: int, seed: int) -> FittedPictures:
+    usual = {"coefficients": USUAL, "full_coefficients": USUAL_FULL}
+    return FittedPictures(sample=sample, settings=distortion, copies=copies, seed=seed, **usual)
+
+
+def _next_masks(model: FittedPictures, states: list[State]) -> list[Array]:
     """Which atoms each state's next query reveals."""
-    unseen = np.array([state.values for state in states]) < 0
-    queries, _ = model.choose(states, model.layout.reveal_any(unseen), measured=False)
+    layout, unseen = model.sample.layout, np.array([state.values for state in states]) < 0
+    queries, _ = model.choose(states, layout.reveal_any(unseen), measured=False)
     masks = np.zeros_like(unseen)
     for mask, query in zip(masks, queries, strict=True):
-        mask[model.layout.atoms_of(query)] = True
+        mask[layout.atoms_of(query)] = True
     return list(masks)
 
 
-def _case(example: int, state: Belief, weight: float = 1.0) -> Case:
-    return Case(example, state.evidence, int(np.count_nonzero(state.values >= 0)), weight)
+def _case(example: int, state: State, weight: float = 1.0) -> Case:
+    return Case(example, state.features, int(np.count_nonzero(state.values >= 0)), weight)
 
 
-def set_aside(sample: Sample, wanted: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Split the examples by whole groups, each part shuffled. Every class stays in the second."""
-    order = random.permutation(len(sample.labels))
-    sizes = np.bincount(sample.groups)
-    free = np.setdiff1d(sample.groups, sample.groups[_one_of_each(sample.labels, order)])
-    free = random.permutation(free)
-    chosen = free[np.cumsum(sizes[free]) - sizes[free] < wanted]
-    aside = np.isin(sample.groups[order], chosen)
-    return order[aside], order[~aside]
-
-
-def _one_of_each(labels: Array, examples: Array) -> Array:
-    return examples[np.unique(labels[examples], return_index=True)[1]]
-
-
-def _clearly_lower(losses: Array, others: Array, margin: float) -> bool:
-    """Whether the mean gain is well above its standard error, plus a share of the loss."""
-    gains = others * (1 - margin) - losses
-    return bool(gains.mean() > 1.5 * gains.std() / np.sqrt(len(gains)))
+def _share_of_step(gains: Array) -> float:
+    """From 0 to 1, as the mean gain passes `CLEAR` standard errors."""
+    error = gains.std() / np.sqrt(len(gains)) + 1e-9
+    return float(expit(2 * (gains.mean() / error - CLEAR)))

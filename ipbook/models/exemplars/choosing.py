@@ -1,189 +1,316 @@
-"""The CPU's compiled loops for choosing a query: steps 4 and 5 in `engine.py`, for one history."""
+"""Choosing a query from the particles, and working out its information.
+
+1. Screen the queries by how far their atoms, taken singly, separate the classes.
+2. Score each query that is left on a subsample of the particles, and the best again on all. With
+   H(a) the log-loss of the labels of the particles that answer a, each predicted by the others,
+
+       score = √H(no answer) - Σ_a p(a) √H(a).
+
+   Leaving each particle out keeps answers that merely vary from scoring well. The root favours a
+   query that may settle the label at once over one that always helps a little.
+3. Work out the winner's information under the model's own probabilities of the answers:
+
+       I = Σ_{y,a} p(y, a) log₂ p(y, a) / (p(y) p(a)),   p(y, a) = Σ_{z in y} w(z) Π_j p(a_j | z).
+
+When every query reveals one atom, information is cheap, and takes the place of the score.
+"""
+
+from math import prod
 
 import numpy as np
 
 from ipbook.arrays import Array
-from ipbook.models.exemplars.engine import (
-    CLOSE,
-    LEAVE,
-    PANEL,
-    PANEL_SHARE,
-    SETTLED,
-    SMOOTHING,
-    WHOLE,
-)
-from ipbook.models.exemplars.kernels import compiled
+from ipbook.models.exemplars.bank import Bank
+from ipbook.models.exemplars.kernels import add_where_set, compiled
+from ipbook.models.exemplars.posterior import Particles
 
-LOWEST = -(2**31)
-TOGETHER = 8
+SUBSAMPLE, SUBSAMPLE_SHARE = 300, 0.2  # this many particles, or this share if that is more
+FINALISTS = 12  # queries are scored on all the particles
+SMOOTHING = 1.5  # particles' worth of the posterior is added to those that give each answer
+LEAVE = 0.8  # of a particle's weight is left out; all of it would undervalue varied answers
+SETTLED = 0.01  # nats are added to H, since less than that saves no more questions
+WHOLE = 2.0**30  # weights are whole multiples of one over this, so their sums are exact
+TOGETHER = 8  # queries are scored at once: one alone would keep waiting for its last sum
+MAX_CODES = 2**14  # more answers than this are hashed
+ENUMERATED = 1024  # with more answers than this, information is estimated from a sample
+SAMPLED = 128
+FACTORS = 10  # chances that a sampled answer multiplies before it is rescaled, lest it underflow
+
+
+class Chooser:
+    """The three steps, for one history. A table needs its `likelihoods`, from `columns.py`.
+
+    The methods take the particles, the `masses` of their classes, and which atoms are `unseen`.
+    """
+
+    def __init__(self, bank: Bank, likelihoods: Array | None = None) -> None:
+        self.bank, self.layout, self.likelihoods = bank, bank.layout, likelihoods
+        self.single = self.layout.reveals.shape[1] == 1
+        # Multipliers that turn each query's values into one of `n_codes` codes.
+        sizes = np.where(self.layout.reveals >= 0, self.layout.n_values[self.layout.reveals], 1)
+        bits = np.log2(sizes).cumsum(axis=1)
+        self.n_codes = int(2 ** np.ceil(min(bits.max(), np.log2(MAX_CODES)) - 1e-9))
+        places = np.rint(2 ** np.minimum(bits - np.log2(sizes), 30)).astype(np.int64)
+        hashed = np.random.default_rng(0).integers(self.n_codes, size=places.shape[1]) | 1
+        self.radix = np.where(bits[:, -1:] <= np.log2(self.n_codes) + 1e-9, places, hashed)
+
+    def choose(
+        self, particles: Particles, masses: Array, unseen: Array, prices: Array, candidates: int
+    ) -> int:
+        """The query that is worth most for its price, which is infinite if it is not allowed."""
+        few = particles if self.single else _subsample(particles)
+        queries = self.screen(few, masses, unseen, prices, candidates)
+        if self.single:
+            worth = self.of_atoms(particles, masses, self.layout.reveals[queries, 0])
+            return int(queries[(worth / prices[queries]).astype(np.float32).argmax()])
+        for each in (few, particles) if few is not particles else (few,):
+            if len(queries) > 1:
+                scores, price = self.score(each, masses, unseen, queries), prices[queries]
+                worth = np.where(scores > 0, scores / price, scores * price)
+                queries = queries[np.argsort(-worth, kind="stable")[:FINALISTS]]
+        return int(queries[0])
+
+    def screen(
+        self, particles: Particles, masses: Array, unseen: Array, prices: Array, size: int
+    ) -> Array:
+        """Step 1: at most `size` allowed queries, in rising order."""
+        queries = np.flatnonzero(prices < np.inf)
+        if len(queries) <= size:
+            return queries
+        gains = np.empty(len(queries))
+        _screen(*particles[1:], self.bank.bits, masses, unseen, self.layout.reveals, queries, gains)
+        return np.sort(queries[np.argpartition(gains / prices[queries], -size)[-size:]])
+
+    def score(self, particles: Particles, masses: Array, unseen: Array, queries: Array) -> Array:
+        """Step 2."""
+        roots = np.zeros(len(queries) + TOGETHER)
+        asking = self.layout.reveals, self.radix, self.n_codes, queries
+        _score(*particles[1:], self.bank.bits, masses, unseen, *asking, roots)
+        return np.asarray(roots[len(queries)] - roots[: len(queries)]) / WHOLE
+
+    def information(self, particles: Particles, masses: Array, atoms: Array, seed: int) -> float:
+        """Step 3, for these atoms together."""
+        if len(atoms) == 1:
+            return float(self.of_atoms(particles, masses, atoms)[0])
+        chances, sizes = self.bank.chances(atoms, particles.exemplars), self.layout.n_values[atoms]
+        weights = _overall(particles, masses)
+        if prod(sizes.tolist()) <= ENUMERATED:
+            # An answer is a head and a tail, so p(y, a) is a product of two small matrices.
+            half = len(atoms) // 2
+            heads = _every_answer(chances[:half], sizes[:half], weights)
+            tails = _every_answer(chances[half:], sizes[half:], np.ones_like(weights))
+            joint = _by_class(heads, tails, particles.edges)
+        else:
+            heads = _sampled_answers(chances, sizes, weights, seed)
+            joint = _by_class(heads, weights[None], particles.edges)
+            joint /= joint.sum(axis=1) * SAMPLED
+        return float(_information(joint, masses)[0])
+
+    def of_atoms(self, particles: Particles, masses: Array, atoms: Array) -> Array:
+        """Step 3, for each of these atoms alone."""
+        if self.likelihoods is None:
+            chances = self.bank.chances(atoms, particles.exemplars)
+            heads, weights = chances.reshape(-1, chances.shape[2]), _overall(particles, masses)
+            joint = _by_class(heads, weights[None], particles.edges)
+            joint = joint.reshape(len(masses), len(atoms), -1).transpose(1, 0, 2).copy()
+        else:
+            sizes = self.layout.n_values[atoms]
+            joint = np.zeros((len(atoms), len(masses), sizes.max()), np.float32)
+            columns = atoms, sizes, self.bank.first_rows, self.likelihoods
+            _join_columns(*particles[1:], self.bank.bits, masses, *columns, joint)
+        return _information(joint, masses)
+
+
+def _overall(particles: Particles, masses: Array) -> Array:
+    """Weights that sum to 1 over all the classes."""
+    counts = particles.edges[1:] - particles.edges[:-1]
+    return np.asarray(particles.weights * masses.astype(np.float32).repeat(counts))
+
+
+def _subsample(particles: Particles) -> Particles:
+    """Resample each class's particles to fewer."""
+    share = max(SUBSAMPLE / len(particles.weights), SUBSAMPLE_SHARE)
+    if share >= 1:
+        return particles
+    places, edges = np.empty_like(particles.exemplars), np.zeros_like(particles.edges)
+    weights = np.empty_like(particles.weights)
+    n = _thin(particles.edges, particles.weights, share, places, edges, weights)
+    words = particles.words.take(places[:n], axis=1)
+    return Particles(particles.exemplars[places[:n]], edges, weights[:n], words)
+
+
+def _every_answer(chances: Array, sizes: Array, factors: Array) -> Array:
+    """Each particle's chance of each answer, times its factor: answers × particles."""
+    products = np.empty((prod(sizes.tolist()), len(factors)), np.float32)
+    products[0] = factors
+    _multiply_out(chances, sizes, products)
+    return products
+
+
+def _sampled_answers(chances: Array, sizes: Array, weights: Array, seed: int) -> Array:
+    """Draw answers, and give each particle's chance of each, up to a factor for the answer."""
+    random = np.random.default_rng(seed)
+    marks = (np.arange(SAMPLED) + random.random()) / SAMPLED
+    sources = weights[:-1].cumsum(dtype=float).searchsorted(marks)
+    below = chances[:, :, sources].cumsum(axis=1) < random.random((len(sizes), 1, SAMPLED))
+    answers = np.minimum(below.sum(axis=1), sizes[:, None] - 1)
+    products = np.ones((SAMPLED, len(weights)), np.float32)
+    for k, (each, values) in enumerate(zip(chances, answers, strict=True), start=1):
+        products *= each[values]
+        if k % FACTORS == 0:
+            products /= products.max(axis=1, keepdims=True)
+    return products
+
+
+def _by_class(heads: Array, tails: Array, edges: Array) -> Array:
+    """Sum the product of each head and tail over each class's particles: 1 × classes × pairs."""
+    joint = np.zeros((1, len(edges) - 1, len(heads) * len(tails)), np.float32)
+    _sum_products(heads, tails, edges, joint)
+    return joint
+
+
+def _information(joint: Array, masses: Array) -> Array:
+    """The mean divergence of the next posterior from `masses`: from queries × classes × answers."""
+    bits = np.zeros(len(joint))
+    _diverge(joint, masses, bits)
+    return bits
 
 
 @compiled
-def panel(weights: Array, edges: Array) -> tuple[Array, Array, Array]:
-    """Resample each class's particles to fewer: their places, edges and weights."""
-    share = max(PANEL / len(weights), PANEL_SHARE)
-    places, kept = np.empty(len(weights), np.uint32), np.empty_like(weights)
-    ends, n = np.zeros_like(edges), 0
+def _thin(
+    edges: Array, weights: Array, share: float, places: Array, ends: Array, kept: Array
+) -> int:
+    n = 0
     for label in range(len(edges) - 1):
-        draws, running, done = np.ceil((edges[label + 1] - edges[label]) * share), 0.5, 0
+        draws, running, done = np.ceil((edges[label + 1] - edges[label]) * share), 0.5, 0.0
         for i in range(edges[label], edges[label + 1]):
             running += weights[i] * draws
-            places[n], kept[n] = i, (int(running) - done) / draws if share < 1 else weights[i]
-            done = int(running)
-            n += kept[n] > 0
+            places[n], kept[n] = i, (np.floor(running) - done) / draws
+            n, done = n + (np.floor(running) > done), np.floor(running)
         ends[label + 1] = n
-    return places[:n], ends, kept[:n]
+    return n
 
 
 @compiled
-def atom_gains(means: Array, bits: int, masses: Array, unseen: Array) -> Array:
-    """How far the bits of each unseen atom, singly, separate the classes (Gini's measure)."""
-    on, chi = np.zeros(means.shape[1]), np.zeros(means.shape[1])
-    present = np.flatnonzero(masses)
-    for label in present:
-        for i in range(len(on)):
-            on[i] += masses[label] * means[label, i]
-    for label in present:
-        share = masses[label] ** 2 / (masses[label] + 0.01)
-        for i in range(len(on)):
-            chi[i] += share * (means[label, i] - on[i]) ** 2
-    for i in range(len(on)):
-        chi[i] /= on[i] * (1 - on[i]) + 0.01
-    gains = np.zeros(len(unseen))
-    for atom in range(len(unseen)):
-        for i in range(atom * bits, (atom + unseen[atom]) * bits):
-            gains[atom] += chi[np.uint64(i)]
-    return gains
-
-
-@compiled
-def promises(gains: Array, reveals: Array, costs: Array) -> Array:
-    """What each query's atoms gain for its cost."""
-    totals = np.empty(len(reveals))
-    for query in range(len(reveals)):
-        total = 0.0
-        for k in range(reveals.shape[1]):
-            total += gains[np.uint64(reveals[query, k])] if reveals[query, k] >= 0 else 0.0
-        totals[query] = total / costs[query]
-    return totals
-
-
-@compiled
-def leaders(worth: Array, allowed: Array, size: int) -> Array:
-    """Where the `size` greatest allowed values are, in order. Ties go to the first."""
-    keys = np.empty(len(worth), np.int32)  # whole numbers in the order of the values
-    for i in range(len(worth)):
-        key = np.float32(worth[i]).view(np.int32)
-        keys[i] = (key if key >= 0 else LOWEST - key) if allowed[i] else LOWEST
-    bar, spare = LOWEST + 1, size  # the highest that `size` keys reach, and the room left at it
-    for bit in range(31, -1, -1):
-        trial, count = min(bar + (1 << bit), -LOWEST - 1), np.int32(0)
-        for i in range(len(keys)):
-            count = np.int32(count + (keys[i] >= np.int32(trial)))
-        bar, spare = (trial, spare) if count >= size else (bar, size - int(count))
-    places, n = np.empty(len(keys), np.int64), 0
-    for i in range(len(keys)):
-        tied = keys[i] == bar and spare > 0
-        places[n], spare = i, spare - tied
-        n += (keys[i] > bar) | tied
-    return places[:n]
-
-
-@compiled
-def best(worth: Array) -> int:
-    """The first of the best."""
-    enough, i = worth.max() - CLOSE, 0
-    while worth[i] < enough:
-        i += 1
-    return i
-
-
-@compiled
-def overall(weights: Array, edges: Array, masses: Array) -> Array:
-    """Weights that sum to 1 in each class, times the classes' masses."""
-    scaled = np.empty_like(weights)
-    for label in range(len(masses)):
-        for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
-            scaled[i] = weights[i] * np.float32(masses[label])
-    return scaled
-
-
-@compiled
-def score(
-    queries: Array,
+def _screen(
+    edges: Array,
+    weights: Array,
     words: Array,
     bits: int,
-    weights: Array,
+    masses: Array,
+    unseen: Array,
+    reveals: Array,
+    queries: Array,
+    out: Array,
+) -> None:
+    """A bit gains its variance between the classes over its whole variance (Gini's measure)."""
+    width, small = 32 * len(words), np.float32(0.01)
+    means = np.empty((len(masses) + 2) * width, np.float32)  # each class's mean of each bit
+    for k in range(len(means)):
+        means[k] = 0
+    overall, gains = means[-2 * width : -width], means[-width:]
+    for label in range(len(masses)):
+        own, mass = means[label * width :], np.float32(masses[label])
+        for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
+            for j in range(len(words)):
+                add_where_set(own, 32 * j, words[j, i], weights[i])
+        for k in range(width if mass else 0):
+            overall[k] += mass * own[k]
+    for label in range(len(masses)):
+        own, mass = means[label * width :], np.float32(masses[label])
+        for k in range(width if mass else 0):
+            gains[k] += mass * mass / (mass + small) * (own[k] - overall[k]) * (own[k] - overall[k])
+    for k in range(width):
+        gains[k] /= overall[k] - overall[k] * overall[k] + small
+    for atom in range(len(unseen)):
+        gain = np.float32(0)
+        for k in range(atom * bits, (atom + unseen[atom]) * bits):
+            gain += gains[np.uint64(k)]
+        gains[atom] = gain
+    for i in range(len(queries)):
+        atoms, gain = reveals[queries[i]], np.float32(0)
+        for k in range(len(atoms)):
+            gain += gains[np.uint64(atoms[k])] if atoms[k] >= 0 else np.float32(0)
+        out[i] = gain
+
+
+@compiled
+def _score(
     edges: Array,
+    weights: Array,
+    words: Array,
+    bits: int,
+    masses: Array,
     unseen: Array,
     reveals: Array,
     radix: Array,
     n_codes: int,
-) -> Array:
-    """How far each candidate lowers the mean root of the doubt left: step 5 in `engine.py`.
+    queries: Array,
+    out: Array,
+) -> None:
+    """Add Σ p(a) √H(a) to `out` for each query, and then for one that asks nothing.
 
-    Candidates go `TOGETHER`, since one alone would keep waiting for the sum that it has just
-    written. A *cell* is one answer to one of them.
+    A *slot* is one answer to one of the queries that are scored together, and an *entry* is the
+    particles of one class in one slot.
     """
-    m, heaviest = len(weights), weights.max()
-    # One addition sums both the weights (low half) and their squares (high half).
-    moments, masses = np.empty(m, np.uint64), class_masses(weights, edges)
-    for i in range(m):
-        square = np.uint64(np.int64(weights[i] ** 2 / heaviest * WHOLE))
-        moments[i] = np.uint64(np.int64(weights[i] * WHOLE + 1)) + (square << np.uint64(32))
-    room, n_cells = TOGETHER * min(m, n_codes * len(masses)) + 1, TOGETHER * n_codes
-    codes, touched = np.empty((TOGETHER, m), np.uint32), np.empty(room, np.uint32)
-    within, across = np.zeros(n_cells, np.uint64), np.zeros(n_cells, np.int32)
-    same, squares = np.empty(room, np.int32), np.empty(room, np.int32)
-    everyone, prior = np.empty(room, np.int32), np.empty(room, np.float32)
-    losses, doubt = np.empty(room, np.float32), np.zeros(n_cells, np.float32)
+    m, heaviest = len(weights), 0.0
+    for label in range(len(masses)):
+        for i in range(edges[label], edges[label + 1]):
+            heaviest = max(heaviest, weights[i] * masses[label])
+    moments = np.empty(m, np.int64)  # one addition sums weights (low half) and squares (high half)
+    for label in range(len(masses)):
+        for i in range(edges[label], edges[label + 1]):
+            weight = weights[i] * masses[label] * WHOLE
+            moments[i] = np.int64(weight + 1) + (np.int64(weight**2 / heaviest / WHOLE) << 32)
+    n_slots, room = TOGETHER * n_codes, TOGETHER * min(m, n_codes * len(masses)) + 1
+    within, totals = np.empty(n_slots, np.int64), np.empty(n_slots, np.int32)
+    codes, entropies = np.empty(TOGETHER * m, np.int32), np.empty(n_slots, np.float32)
+    slots, same = np.empty(room, np.int32), np.empty(room, np.int32)
+    squares, everyone = np.empty(room, np.int32), np.empty(room, np.int32)
+    prior, losses = np.empty(room, np.float32), np.empty(room, np.float32)
+    for slot in range(n_slots):
+        within[slot], totals[slot], entropies[slot] = 0, 0, 0
     pseudo, unit = np.float32(SMOOTHING / m * WHOLE), np.float32(heaviest * WHOLE)
-    scores, present = np.zeros(len(queries) + TOGETHER), np.flatnonzero(masses)
-    for start in range(0, len(queries) + 1, TOGETHER):  # the last asks nothing: the score to beat
-        codes[:] = 0
-        for k, query in enumerate(queries[start : start + TOGETHER]):
-            _encode(words, bits, reveals[query], unseen, radix[query], n_codes, codes[k])
-        n = np.uint64(0)  # counts the groups of particles with one cell and one class
-        for label in present:
+    for start in range(0, len(queries) + 1, TOGETHER):
+        for i in range(len(codes)):
+            codes[i] = 0
+        for k in range(min(TOGETHER, len(queries) - start)):
+            query = queries[start + k]
+            _encode(words, bits, reveals[query], unseen, radix[query], n_codes, codes[k * m :])
+        n = np.uint64(0)  # counts the entries
+        for label in range(len(masses)):
             first, share = n, np.float32(masses[label])
-            for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
+            for i in range(edges[label], edges[label + 1]):
                 moment = moments[i]  # named, or it would be read again after every write
                 for k in range(TOGETHER):
-                    cell = np.uint64(codes[k, i] * TOGETHER + k)
-                    both = within[cell]
-                    within[cell], touched[n] = both + moment, cell
+                    at = np.uint32(codes[np.uint64(k * m + i)] * TOGETHER + k)
+                    both = within[at]
+                    within[at], slots[n] = both + moment, at
                     n += np.uint64(both == 0)
             for j in range(first, n):
-                cell = touched[j]
-                both = within[cell]
-                within[cell] = 0
-                same[j], squares[j] = np.int32(both), np.int32(both >> np.uint64(32))
-                prior[j] = share
-                across[cell] += np.int32(both)
+                at = np.uint32(slots[j])
+                both, within[at] = within[at], 0
+                same[j], squares[j], prior[j] = np.int32(both), both >> 32, share
+                totals[at] += np.int32(both)
+        # Loops that jump about are kept apart from arithmetic, which can then be vectorised.
         for j in range(n):
-            everyone[j] = across[touched[j]]
+            everyone[j] = totals[np.uint32(slots[j])]
         for j in range(n):
             mass, whole = np.float32(same[j]), np.float32(everyone[j])
             own = np.float32(LEAVE) * min(unit * np.float32(squares[j]) / mass, mass)
             chance = (mass - own + pseudo * prior[j]) / (whole - own + pseudo)
-            losses[j] = -mass / whole * _log(chance)
+            root = np.sqrt(np.sqrt(np.sqrt(np.sqrt(chance))))  # 16 (1 - root) is near -ln(chance)
+            losses[j] = mass / whole * np.float32(16) * (np.float32(1) - root)
         for j in range(n):
-            doubt[touched[j]] += losses[j]
+            entropies[np.uint32(slots[j])] += losses[j]
         for j in range(n):
-            losses[j] = doubt[touched[j]]
+            losses[j] = entropies[np.uint32(slots[j])]
         for j in range(n):
             losses[j] = np.float32(same[j]) * np.sqrt(losses[j] + np.float32(SETTLED))
         for j in range(n):
-            cell = touched[j]
-            across[cell], doubt[cell] = 0, 0
-            scores[np.uint64(start + cell % TOGETHER)] += losses[j]
-    return (scores[len(queries)] - scores[: len(queries)]) / WHOLE
-
-
-@compiled
-def _log(x: np.float32) -> np.float32:
-    """Close to the logarithm, and much quicker."""
-    return np.float32(16) * (np.sqrt(np.sqrt(np.sqrt(np.sqrt(x)))) - np.float32(1))
+            at = np.uint32(slots[j])
+            totals[at], entropies[at] = 0, 0
+            out[np.uint64(start + at % TOGETHER)] += losses[j]
 
 
 @compiled
@@ -203,16 +330,77 @@ def _encode(
                 break
             width, k = width + bits, k + 1
         word, shift, mask = words[place // 32], np.int32(place % 32), np.int32((1 << width) - 1)
-        for i in range(len(codes)):
-            value = np.int32(np.int32(np.uint32(word[i]) >> np.uint32(shift & 31)) & mask)
+        for i in range(len(word)):
+            value = np.int32(np.int32(word[i] >> np.uint32(shift & 31)) & mask)
             codes[i] = np.int32(codes[i] + np.int32(value * step)) & wrap
 
 
 @compiled
-def class_masses(weights: Array, edges: Array) -> Array:
-    """The total weight of each class."""
-    masses = np.zeros(len(edges) - 1)
-    for label in range(len(masses)):
-        for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
-            masses[label] += weights[i]
-    return masses
+def _multiply_out(chances: Array, sizes: Array, products: Array) -> None:
+    done = 1
+    for k in range(len(sizes)):
+        for a in range(done):
+            for value in range(1, sizes[k]):
+                for i in range(products.shape[1]):
+                    products[value * done + a, i] = products[a, i] * chances[k, value, i]
+            for i in range(products.shape[1]):
+                products[a, i] *= chances[k, 0, i]
+        done *= sizes[k]
+
+
+@compiled
+def _diverge(joint: Array, masses: Array, bits: Array) -> None:
+    for query in range(len(joint)):
+        total = 0.0
+        for a in range(joint.shape[2]):
+            chance = 0.0
+            for label in range(len(masses)):
+                chance += joint[query, label, a]
+            for label in range(len(masses)):
+                both = joint[query, label, a]
+                if both > 1e-12:
+                    total += both * np.log2(np.float32(both / (chance * masses[label])))
+        bits[query] = max(total, 0.0)
+
+
+@compiled
+def _sum_products(heads: Array, tails: Array, edges: Array, joint: Array) -> None:
+    for label in range(len(edges) - 1):
+        own = range(np.uint64(edges[label]), np.uint64(edges[label + 1]))
+        for a in range(len(heads) if edges[label + 1] > edges[label] else 0):
+            for b in range(len(tails)):
+                total = np.float32(0)
+                for i in own:
+                    total += heads[a, i] * tails[b, i]
+                joint[0, label, a * len(tails) + b] = total
+
+
+@compiled
+def _join_columns(
+    edges: Array,
+    weights: Array,
+    words: Array,
+    bits: int,
+    masses: Array,
+    atoms: Array,
+    sizes: Array,
+    first_rows: Array,
+    likelihoods: Array,
+    joint: Array,
+) -> None:
+    """p(y, a) for each column: the weight of each value in each class, times its likelihoods."""
+    counts, mask = np.empty(1 << bits, np.float32), (1 << bits) - 1
+    for k in range(len(atoms)):
+        word, shift = words[atoms[k] * bits // 32], atoms[k] * bits % 32
+        for label in range(len(masses)):
+            for value in range(sizes[k]):
+                counts[value] = 0
+            for i in range(np.uint64(edges[label]), np.uint64(edges[label + 1])):
+                counts[np.uint64(word[i] >> shift & mask)] += weights[i]
+            for value in range(sizes[k]):
+                weight, row = (
+                    np.float32(counts[value] * masses[label]),
+                    first_rows[atoms[k]] + value,
+                )
+                for answer in range(sizes[k] if weight else 0):
+                    joint[k, label, answer] += weight * likelihoods[row, answer]

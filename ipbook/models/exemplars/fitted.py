@@ -1,159 +1,267 @@
-"""A fitted exemplar model: a bank, and what it says after any history."""
+"""A fitted exemplar model: what it says after any history, for pictures and for a table's rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ipbook.arrays import Array
 from ipbook.models.exemplars.bank import Bank
-from ipbook.models.exemplars.batched import Batched
-from ipbook.models.exemplars.compiled import Compiled
-from ipbook.models.exemplars.engine import (
-    CANDIDATES,
-    FAR,
-    FEW_CANDIDATES,
-    PANEL,
-    PARTICLES,
-    Belief,
-    Engine,
-    Step,
-    rounded,
+from ipbook.models.exemplars.choosing import SUBSAMPLE, Chooser
+from ipbook.models.exemplars.columns import Likelihoods, table_bank
+from ipbook.models.exemplars.kernels import in_threads
+from ipbook.models.exemplars.pictures import Distortion, Shortlist, picture_bank
+from ipbook.models.exemplars.posterior import (
+    Coefficients,
+    Particles,
+    features_from,
+    gather,
+    inverse_temperature,
+    resample,
+    tilt,
 )
-from ipbook.models.exemplars.evidence import evidence_from
-from ipbook.models.exemplars.settings import Settings
-from ipbook.models.exemplars.shortlist import Shortlist
-from ipbook.models.protocol import Reveal, Sample
+from ipbook.models.protocol import HeldOut, Reveal, Sample
 from ipbook.progress import progress
 
+PARTICLES = (32_000, 8000, 4000, 2000, 1500, 1200, 1000)  # by depth; then the last
+CANDIDATES, FEW_CANDIDATES = 100, 40  # queries that pass the screen
 SURE, LONG = 0.99, 16  # a history this sure, or this long, gets less effort
-FEW_PARTICLES = 600  # which is this many particles; or a panel's, if queries reveal several atoms
+FEW_PARTICLES = 600  # which is this many; or a subsample's, if queries reveal several atoms
 LARGE = 200_000  # a bank of this many pictures saves time by dropping a class from a history
 HOPELESS = 2e-4  # once the class's probability is below this share of its prior
 SHORTLIST = 64  # the training pictures whose copies a whole picture is compared with
 FULL_NEIGHBOURS = 12  # and the effective number of them that keep weight
 FULL_PARTICLES = 400  # that measure its misfit
-COLUMNS_AT_ONCE = 256  # so that the best row's surprise stays far below FAR
-PICTURES_AT_ONCE = 512
-NOTHING, UNSEEN = np.empty(0, np.int64), np.empty(0, np.int16)
+WHOLE_AT_ONCE = 1024  # inputs
+NOTHING = np.empty(0, np.int64)
 
 
-class FittedExemplars:
-    """See `protocol.FittedModel`. Training examples in `hidden` are left out."""
+class State(NamedTuple):
+    """One history. `posterior.py` explains the terms.
 
-    def __init__(
-        self,
-        bank: Bank,
-        sample: Sample,
-        settings: Settings,
-        hidden: Array | Sequence[int] = (),
-        engine: Engine | None = None,
-        openings: Mapping[bytes, int] | None = None,
-    ) -> None:
-        self.openings = openings or {}
-        self.bank, self.sample, self.settings = bank, sample, settings
-        self.layout, self.prior = sample.layout, sample.prior
-        self.engine: Engine = engine or (Compiled if bank.packed.is_cpu else Batched)(
-            bank, self.layout
-        )
-        self._hidden = np.isin(bank.examples, hidden)
-        shown = sample.labels[bank.examples[~self._hidden]]
-        self._sizes = np.maximum(np.bincount(shown, minlength=len(self.prior)), 1) * bank.copies
-        self._neighbours = len(shown) ** 0.5 * bank.copies
-        hidden_copies = torch.from_numpy(self._hidden.repeat(bank.copies))
-        far = hidden_copies.to(bank.packed.device).short() * FAR
-        self._start, self._every = self.engine.start(far), np.ones(len(self.prior), bool)
-        self._hopeless = self.prior * HOPELESS * bool(self.layout.grid and len(bank) >= LARGE)
+    Attributes:
+        values: The value of every atom, or -1 while it is unseen.
+        live: Whether each class is still followed. One that is not never will be again.
+        nll: Each exemplar's negative log-likelihood, of which `least` is the least that is live.
+        candidates: How many queries to score for the next question.
+    """
+
+    values: Array
+    depth: int
+    seed: int
+    live: Array
+    nll: Array
+    least: int
+    posterior: Array
+    candidates: int = 0
+    beta: float = 1.0
+    particles: Particles = Particles(NOTHING, NOTHING, NOTHING, NOTHING)
+    features: Array = NOTHING
+
+
+class Opening(NamedTuple):
+    """The query that is planned for the history with these `State.values`."""
+
+    values: Array
+    query: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedExemplars(ABC):
+    """See `protocol.FittedModel`. Training examples in `hidden` are left out.
+
+    The bank is made again from the sample when it is needed, so a saved model is small.
+    """
+
+    sample: Sample
+    hidden: Array = field(default_factory=NOTHING.copy)
+    coefficients: Coefficients = Coefficients()
+    openings: Sequence[Opening] = ()
+    batch_size = 32
 
     @property
-    def batch_size(self) -> int:
-        return self.engine.batch_size
+    @abstractmethod
+    def chooser(self) -> Chooser: ...
 
-    def start(self, seed: int) -> Belief:
-        unseen = np.full(self.layout.n_atoms, -1, np.int16)
-        blank = Belief(self._start, unseen, -1, seed, NOTHING, self.prior, self._every, 0)
-        return self.update([blank], [Reveal(NOTHING, NOTHING, int(seed))])[0]
+    @abstractmethod
+    def _beta(self, nll: Array, least: int, live: Array, values: Array) -> float:
+        """The inverse temperature for one history."""
 
-    def update(self, states: Sequence[Belief], reveals: Sequence[Reveal]) -> list[Belief]:
-        values, before = np.array([state.values for state in states]), self.posterior(states)
-        for row, reveal in zip(values, reveals, strict=True):
-            row[reveal.atoms] = reveal.values
-        live = np.array([state.live for state in states]) & (before >= self._hopeless)
-        depths = [state.depth + 1 for state in states]
-        sizes, candidates = zip(*map(self._effort, depths, before.max(axis=1)), strict=True)
-        n_seen, steps = np.count_nonzero(values >= 0, axis=1), []
-        for i, reveal in enumerate(reveals):
-            rows = self.bank.first_row[reveal.atoms] + reveal.values
-            sharpness = 0.0 if self.layout.grid else rounded(self.settings.sharpness_at(n_seen[i]))
-            wanted = sharpness, self._neighbours, sizes[i]
-            steps.append(Step(rows, values[i], live[i], *wanted, reveal.seed, reveal.last))
-        swarms, evidence = self._add([state.swarm for state in states], steps)
-        posteriors = self.settings.trust.posterior(evidence, n_seen, self.prior)
-        seeds = [reveal.seed for reveal in reveals]
-        return list(
-            map(Belief, swarms, values, depths, seeds, evidence, posteriors, live, candidates)
-        )
+    @property
+    def bank(self) -> Bank:
+        return self.chooser.bank
 
-    def posterior(self, states: Sequence[Belief]) -> Array:
+    def start(self, seed: int) -> State:
+        unseen, prior = np.full(self.sample.layout.n_atoms, -1, np.int16), self.sample.prior
+        blank = State(unseen, -1, seed, prior > 0, self.bank.start(self.hidden), 0, prior)
+        return self.update([blank], [Reveal(NOTHING, NOTHING, int(seed), last=True)])[0]
+
+    def update(self, states: Sequence[State], reveals: Sequence[Reveal]) -> list[State]:
+        states, sums = zip(*in_threads(self._extend, states, reveals), strict=True)
+        features = features_from(np.array(sums), self._sizes)
+        n_seen = np.count_nonzero(np.array([state.values for state in states]) >= 0, axis=1)
+        posteriors = self.coefficients.posterior(features, n_seen, self.sample.prior)
+        return [
+            state._replace(features=own, posterior=posterior)
+            for state, own, posterior in zip(states, features, posteriors, strict=True)
+        ]
+
+    def posterior(self, states: Sequence[State]) -> Array:
         return np.array([state.posterior for state in states])
 
     def choose(
-        self, states: Sequence[Belief], allowed: Array, measured: bool = True
+        self, states: Sequence[State], allowed: Array, measured: bool = True
     ) -> tuple[Array, Array]:
-        allowed = allowed.copy()
-        for state, mask in zip(states, allowed, strict=True):
-            planned = self.openings.get(state.values.tobytes())
-            if planned is not None and mask[planned]:
-                mask &= np.arange(len(mask)) == planned
-        return self.engine.choose(states, allowed, measured)
+        """The information is left at 0 unless it is to be `measured`."""
+        layout, unseen = self.sample.layout, np.array([state.values for state in states]) < 0
+        prices = np.where(allowed, layout.divisors(~unseen), np.inf)
+        masses = self.posterior(states) * (np.diff([state.particles.edges for state in states]) > 0)
+        masses /= masses.sum(axis=1, keepdims=True)
 
-    def full_posterior(self, atoms: Array) -> Array:
-        n_seen = np.full(len(atoms), self.layout.n_atoms)
-        return self.settings.full_trust.posterior(self.full_evidence(atoms), n_seen, self.prior)
+        def one(state: State, masses: Array, unseen: Array, prices: Array) -> tuple[int, float]:
+            query = self._planned.get(state.values.tobytes())
+            if query is None or prices[query] == np.inf:
+                query = self.chooser.choose(
+                    state.particles, masses, unseen, prices, state.candidates
+                )
+            if not measured:
+                return query, 0.0
+            atoms = layout.atoms_of(query)[unseen[layout.atoms_of(query)]]
+            return query, self.chooser.information(state.particles, masses, atoms, state.seed)
 
-    def full_evidence(self, atoms: Array) -> Array:
-        """The evidence for each class when every atom is shown: inputs × classes × 4."""
-        grid, parts = self.layout.grid, []
-        with progress("Showing everything", len(atoms)) as bar:
-            for evidence in self._whole_pictures(atoms, grid) if grid else self._whole_rows(atoms):
-                parts.append(evidence)
-                bar.update(len(evidence))
-        return np.concatenate(parts)
+        queries, bits = zip(*in_threads(one, states, masses, unseen, prices), strict=True)
+        return np.array(queries), np.array(bits)
 
-    def _whole_rows(self, atoms: Array) -> Iterator[Array]:
-        for first in range(0, len(atoms), self.batch_size):
-            rows = self.bank.first_row + atoms[first : first + self.batch_size]
-            swarms, sharpness = [self._start] * len(rows), rounded(self.settings.full_sharpness)
-            for part in np.array_split(rows, rows.shape[1] // COLUMNS_AT_ONCE + 1, axis=1):
-                steps = [Step(row, UNSEEN, self._every, sharpness, 0, 1, 0) for row in part]
-                swarms, evidence = self._add(swarms, steps)
-            yield evidence
-
-    def _whole_pictures(self, atoms: Array, grid: tuple[int, int]) -> Iterator[Array]:
-        """Only the copies of the training pictures that are nearest, at half the size, count."""
-        bank, scale = self.bank, self.prior / self._sizes
-        wanted = self._every, 0.0, FULL_NEIGHBOURS * bank.copies, FULL_PARTICLES, 0
-        # In the bank's own order, ties would give every place on a shortlist to one class.
-        shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~self._hidden))
-        shape, top = (-1, *grid), int(self.layout.n_values[0]) - 1
-        originals = self.sample.atoms[bank.examples[shuffled]].reshape(shape)
-        nearest = Shortlist(originals, top, SHORTLIST)
-        for first in range(0, len(atoms), PICTURES_AT_ONCE):
-            some = atoms[first : first + PICTURES_AT_ONCE].astype(np.int16)
-            steps = [Step(bank.first_row + row, row, *wanted) for row in some]
-            sums = self.engine.add_within(shuffled[nearest(some.reshape(shape))], steps, scale)
-            yield evidence_from(sums, self._sizes)
-
-    def _add(self, swarms: Sequence[object], steps: Sequence[Step]) -> tuple[list[object], Array]:
-        added, sums = self.engine.add(swarms, steps, self.prior / self._sizes)
-        return added, evidence_from(sums, self._sizes)
+    def _extend(self, state: State, reveal: Reveal) -> tuple[State, Array]:
+        """The next state, but for its features and posterior, and the sums behind those."""
+        bank, values, live = self.bank, state.values.copy(), state.live
+        values[reveal.atoms] = reveal.values
+        if self.sample.layout.grid and len(bank) >= LARGE:
+            live = live & (state.posterior >= HOPELESS * self.sample.prior)
+        nll = state.nll if reveal.last else np.empty_like(state.nll)
+        least = bank.add(state.nll, state.least, reveal.atoms, reveal.values, live, nll)
+        beta, depth = self._beta(nll, least, live, values), state.depth + 1
+        size, candidates = self._effort(depth, state.posterior.max())
+        *drawn, sums = resample(nll, least, bank.starts, live, beta, self._scale, size, reveal.seed)
+        particles = gather(bank.packed, *drawn)
+        if self.sample.layout.grid:
+            tilt(bank, particles, values, beta, sums)
+        history = values, depth, reveal.seed, live, nll, least, state.posterior
+        return State(*history, candidates, beta, particles), sums
 
     def _effort(self, depth: int, confidence: float) -> tuple[int, int]:
         """A history's numbers of particles and of candidates, given the confidence before it."""
         size, candidates = PARTICLES[min(depth, len(PARTICLES) - 1)], CANDIDATES
-        single = self.layout.reveals.shape[1] == 1
-        if single:
+        if self.chooser.single:
             size, candidates = PARTICLES[-1] if depth > 1 else size, FEW_CANDIDATES
         if confidence > SURE or depth >= LONG:
-            size, candidates = FEW_PARTICLES if single else PANEL, FEW_CANDIDATES
-        return max(size, 2 * len(self.prior)), candidates  # or no class might get a particle
+            size, candidates = FEW_PARTICLES if self.chooser.single else SUBSAMPLE, FEW_CANDIDATES
+        return max(size, 2 * len(self._sizes)), candidates  # or no class might get a particle
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """How many exemplars of each class are not hidden."""
+        shown = np.delete(self.sample.labels, self.hidden)
+        return np.bincount(shown, minlength=len(self.sample.prior)).clip(min=1) * self.bank.copies
+
+    @cached_property
+    def _scale(self) -> Array:
+        return np.asarray(self.sample.prior / self._sizes)
+
+    @cached_property
+    def _planned(self) -> dict[bytes, int]:
+        return {values.tobytes(): query for values, query in self.openings}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedRows(FittedExemplars):
+    """Each row of a table is one exemplar, and the posterior is Bayes' rule at a temperature."""
+
+    settings: Likelihoods
+
+    @cached_property
+    def chooser(self) -> Chooser:
+        return Chooser(table_bank(self.sample, self.settings.matrix), self.settings.matrix)
+
+    def full_posterior(self, atoms: Array) -> Array:
+        bank, prior, beta = self.bank, self.sample.prior, self.settings.full_beta
+        start, every, live = bank.start(self.hidden), np.arange(atoms.shape[1]), prior > 0
+
+        def sums(row: Array) -> Array:
+            nll = np.empty_like(start)
+            least = bank.add(start, 0, every, row, live, nll)
+            return resample(nll, least, bank.starts, live, beta, self._scale, 1, 0)[-1]
+
+        found = []
+        with progress("Showing everything", len(atoms)) as bar:
+            for some in np.array_split(atoms, len(atoms) // WHOLE_AT_ONCE + 1):
+                found += in_threads(sums, some)
+                bar.update(len(some))
+        features = features_from(np.array(found), self._sizes)
+        return self.coefficients.posterior(features, np.full(len(atoms), len(every)), prior)
+
+    def _beta(self, nll: Array, least: int, live: Array, values: Array) -> float:
+        return float((1 + self.settings.decay * np.count_nonzero(values >= 0)) ** -0.5)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedPictures(FittedExemplars):
+    """Each picture gives `copies` exemplars, deformed at random from this `seed`.
+
+    Attributes:
+        full_coefficients: Those for a picture that is shown whole.
+        spare: Training examples whose labels chose nothing, for `held_out`.
+    """
+
+    settings: Distortion
+    copies: int
+    seed: int
+    full_coefficients: Coefficients = Coefficients()
+    spare: Array = field(default_factory=NOTHING.copy)
+
+    @cached_property
+    def chooser(self) -> Chooser:
+        return Chooser(picture_bank(self.sample, self.copies, self.settings, self.seed))
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        return HeldOut(self.spare, self.but(hidden=self.spare)) if len(self.spare) else None
+
+    def but(self, **changes: object) -> "FittedPictures":
+        """A model that shares this one's bank. The changes must be ones that leave it as it is."""
+        other = replace(self, **changes)  # type: ignore[arg-type]
+        other.__dict__["chooser"] = self.chooser
+        return other
+
+    def full_posterior(self, atoms: Array) -> Array:
+        n_seen, prior = np.full(len(atoms), atoms.shape[1]), self.sample.prior
+        return self.full_coefficients.posterior(self.full_features(atoms), n_seen, prior)
+
+    def full_features(self, atoms: Array) -> Array:
+        """The features of whole pictures, from the copies of the nearest training pictures."""
+        bank, live, found = self.bank, self.sample.prior > 0, []
+        shown = np.flatnonzero(~np.isin(bank.examples, self.hidden))
+        nearest = Shortlist(self.sample.atoms[bank.examples[shown]], SHORTLIST)
+
+        def sums(picture: Array, families: Array, nll: Array) -> Array:
+            members = (families[:, None] * self.copies + np.arange(self.copies)).ravel()
+            weighing = nll, 0, members.searchsorted(bank.starts), live
+            beta = inverse_temperature(*weighing, FULL_NEIGHBOURS * self.copies)
+            places, edges, weights, own = resample(*weighing, beta, self._scale, FULL_PARTICLES, 0)
+            tilt(bank, gather(bank.packed, members[places], edges, weights), picture, beta, own)
+            return own
+
+        with progress("Showing everything", len(atoms)) as bar:
+            for some in np.array_split(atoms, len(atoms) // WHOLE_AT_ONCE + 1):
+                pictures, families = some.astype(np.int16), shown[nearest(some)]
+                found += in_threads(sums, pictures, families, bank.of_families(pictures, families))
+                bar.update(len(some))
+        return features_from(np.array(found), self._sizes)
+
+    def _beta(self, nll: Array, least: int, live: Array, values: Array) -> float:
+        """Of n training pictures, √n keep weight."""
+        size = (len(self.sample.labels) - len(self.hidden)) ** 0.5 * self.copies
+        return inverse_temperature(nll, least, self.bank.starts, live, size)

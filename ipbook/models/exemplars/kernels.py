@@ -1,17 +1,64 @@
-"""How the CPU's loops are compiled, and shared among threads."""
+"""How the loops are compiled and shared among threads, and three operations written in LLVM.
+
+The loops are plain Numba, which turns most of them into vector instructions. It cannot do so for a
+look-up in a small table or for the bits of a word, and it has no way to ask for memory early. Those
+three are here, in LLVM's portable instructions. None checks bounds, and arrays must be contiguous.
+"""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import torch
-from numba import njit
+from llvmlite import ir
+from numba import extending, njit, types
+from numba.core import cgutils, event
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inlined = njit(inline="always", fastmath=True, error_model="numpy")  # for what passes lanes about
+from ipbook.progress import progress
+
+LINE = 32  # 16-bit words in a line of the processor's cache
+SOURCES = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+BYTE, INT = ir.IntType(8), ir.IntType(32)
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the argument `typing`
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the result on disk if there is anywhere to write it.
+
+    Numba notices edits only in the function's own file. So the name under which the result is kept
+    includes a digest of this whole folder.
+    """
+    function.__qualname__ += "_" + SOURCES.hexdigest()[:12]
+    try:
+        return njit(function, cache=True, **OPTIONS)
+    except RuntimeError:  # a read-only installation, and no writable home
+        return njit(function, **OPTIONS)
+
+
+class _Announcer(event.Listener):
+    """Shows a bar while one of these loops is compiled."""
+
+    def __init__(self) -> None:
+        self.bars: dict[Any, Any] = {}
+
+    def on_start(self, started: Any) -> None:
+        loop = started.data["dispatcher"]
+        if loop.py_func.__module__.startswith(__package__) and not self.bars:
+            words = f"Compiling {loop.__name__.strip('_')} (on first use only)"
+            self.bars[loop] = progress(words, None, delay=0, bar_format="{desc}")
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data["dispatcher"] in self.bars:
+            self.bars.popitem()[1].close()
+
+
+event.register("numba:compile", _Announcer())
 
 
 def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
@@ -24,15 +71,15 @@ def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[
             results[i] = function(*job)
 
     threads = torch.get_num_threads()
-    helpers = [_pool(threads, os.getpid()).submit(work) for _ in range(min(threads, len(jobs)) - 1)]
+    others = [_pool(threads, os.getpid()).submit(work) for _ in range(min(threads, len(jobs)) - 1)]
     try:
         work()
     finally:
-        deque(waiting, maxlen=0)  # after an error, nothing is left for the helpers
-        started = [helper for helper in helpers if not helper.cancel()]
+        deque(waiting, maxlen=0)  # after an error, nothing is left for the other threads
+        started = [other for other in others if not other.cancel()]
         wait(started)
-    for helper in started:
-        helper.result()
+    for other in started:
+        other.result()
     return results
 
 
@@ -40,3 +87,79 @@ def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Starting a thread takes as long as a job. A forked process needs threads of its own."""
     return ThreadPoolExecutor(threads - 1)
+
+
+def _vector(context: Any, builder: Any, kind: Any, array: Any, place: Any, size: int) -> Any:
+    """A pointer to `size` items of an array, from this flat place on."""
+    assert kind.layout == "C"
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
+    item = context.get_data_type(kind.dtype)
+    return builder.bitcast(first, ir.VectorType(item, size).as_pointer())
+
+
+def _splat(builder: Any, value: Any, size: int) -> Any:
+    """A vector that holds this value `size` times."""
+    first = builder.insert_element(ir.VectorType(value.type, size)(None), value, INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT, size)(None))
+
+
+@intrinsic
+def add_looked_up(typing: Any, sums: Any, i: Any, levels: Any, j: Any, tables: Any, k: Any) -> Any:
+    """Look up each four bits of a line of 16-bit words, in a table of 16 bytes. At flat places:
+
+    line = levels[j : j + 32]
+    sums[i : i + 128] += tables[k + (np.concatenate([line, line >> 4, line >> 8, line >> 12]) & 15)]
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        out, line, table = (
+            _vector(context, builder, signature.args[at], *values[at : at + 2], size)
+            for at, size in ((0, LINE), (2, LINE), (4, 16))
+        )
+        line, table = builder.load(line, align=1), builder.load(table, align=1)
+        as_words, as_bytes = line.type, ir.VectorType(BYTE, 2 * LINE)
+        # If LLVM could see this number, it would look up the bytes one at a time.
+        hidden = builder.asm(ir.FunctionType(INT, [INT]), "", "=r,0", [INT(255)], False)
+        low_byte = _splat(builder, builder.trunc(hidden, as_words.element), LINE)
+        for half, words in enumerate([line, builder.lshr(line, as_words(4))]):
+            places, found = (
+                builder.and_(builder.bitcast(words, as_bytes), as_bytes(15)),
+                as_bytes(None),
+            )
+            for n in map(INT, range(2 * LINE)):  # LLVM turns these into one shuffle of bytes
+                entry = builder.extract_element(table, builder.extract_element(places, n))
+                found = builder.insert_element(found, entry, n)
+            found = builder.bitcast(found, as_words)
+            low, high = builder.and_(found, low_byte), builder.lshr(found, as_words(8))
+            for quarter, more in ((half, low), (half + 2, high)):
+                target = builder.gep(out, [INT(quarter)])
+                builder.store(builder.add(builder.load(target, align=1), more), target, align=1)
+
+    return types.void(sums, types.intp, levels, types.intp, tables, types.intp), build
+
+
+@intrinsic
+def add_where_set(typing: Any, sums: Any, i: Any, word: Any, weight: Any) -> Any:
+    """`sums[i + bit] += weight` at flat places, for each of the word's 32 bits that is set."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target = _vector(context, builder, sums, *values[:2], 32)
+        old = builder.load(target, align=1)
+        new = builder.fadd(old, _splat(builder, values[3], 32))
+        is_set = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 32))
+        builder.store(builder.select(is_set, new, old), target, align=1)
+
+    return types.void(sums, types.intp, types.uint32, types.float32), build
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, i: Any) -> Any:
+    """Start bringing the item at this flat place into the cache. Any place is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        byte = builder.bitcast(_vector(context, builder, array, *values, 1), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [byte.type, INT, INT, INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [byte, INT(0), INT(2), INT(1)])  # to read; second level; data
+
+    return types.void(array, types.intp), build

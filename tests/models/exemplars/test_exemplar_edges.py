@@ -2,59 +2,54 @@
 
 import numpy as np
 import pytest
-import torch
 
 import ipbook as ip
-from ipbook.models.exemplars.bank import make_bank
-from ipbook.models.exemplars.batched import Batched
-from ipbook.models.exemplars.calibration import FIRST
-from ipbook.models.exemplars.compiled import Compiled
-from ipbook.models.exemplars.fitted import FittedExemplars
+from ipbook.models.exemplars.calibration import USUAL, USUAL_FULL
+from ipbook.models.exemplars.fitted import FittedPictures
+from ipbook.models.exemplars.pictures import Distortion
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.queries.layout import Layout
 
-both_engines = pytest.mark.parametrize("engine", [Compiled, Batched])
 
-
-def model_of(pictures, labels, levels, engine, hidden=(), reveals=None):
+def model_of(pictures, labels, levels, hidden=(), reveals=None):
     atoms, everyone = pictures.reshape(len(labels), -1).astype(np.uint8), np.arange(len(labels))
     layout = Layout.of([levels] * atoms.shape[1], reveals, grid=pictures.shape[1:])
     sample = Sample(atoms, labels, layout, np.bincount(labels) / len(labels), everyone)
-    bank = make_bank(sample, everyone, 1, FIRST, 0, torch.device("cpu"))
-    return FittedExemplars(bank, sample, FIRST, hidden, engine(bank, layout))
+    given = {
+        "coefficients": USUAL,
+        "full_coefficients": USUAL_FULL,
+        "hidden": np.array(hidden, int),
+    }
+    return FittedPictures(sample=sample, settings=Distortion(), copies=1, seed=0, **given)
 
 
-@both_engines
-def test_a_hidden_example_stays_hidden_however_badly_the_others_fit(engine):
+def test_a_hidden_example_stays_hidden_however_badly_the_others_fit():
     pictures = np.random.default_rng(0).integers(16, size=(10, 32, 32))
-    model = model_of(pictures, np.arange(10) // 5, 16, engine, hidden=[0])
+    model = model_of(pictures, np.arange(10) // 5, 16, hidden=[0])
     state = model.start(0)
     for atoms in np.arange(1024).reshape(-1, 64):
         (state,) = model.update([state], [Reveal(atoms, pictures[0].ravel()[atoms], 0)])
-        assert 0 not in state.swarm.particles.tolist()
+        assert 0 not in state.particles.exemplars.tolist()
 
 
-@both_engines
-def test_an_answer_of_a_thousand_noisy_pixels_still_has_its_information(engine):
+def test_an_answer_of_a_thousand_noisy_pixels_still_has_its_information():
     labels = np.arange(20) // 10
     pictures = np.random.default_rng(0).integers(8, size=(20, 32, 32)) + 8 * labels[:, None, None]
-    model = model_of(pictures, labels, 16, engine, reveals=np.arange(1024)[None])
+    model = model_of(pictures, labels, 16, reveals=np.arange(1024)[None])
     _, bits = model.choose([model.start(0)], np.ones((1, 1), bool))
     assert bits == pytest.approx([1], abs=0.01)
 
 
-@both_engines
-def test_a_thousand_equal_classes_all_get_particles(engine):
-    model = model_of(np.zeros((1000, 2, 2)), np.arange(1000), 2, engine)
+def test_a_thousand_equal_classes_all_get_particles():
+    model = model_of(np.zeros((1000, 2, 2)), np.arange(1000), 2)
     deep, atom = model.start(0)._replace(depth=20), np.array([0])
     for state in model.update([deep] * 4, [Reveal(atom, atom, seed) for seed in range(4)]):
-        assert state.posterior == pytest.approx(model.prior)
+        assert state.posterior == pytest.approx(model.sample.prior)
 
 
-@both_engines
-def test_whole_pictures_that_are_all_alike_at_half_the_size(engine):
+def test_whole_pictures_that_differ_only_in_fine_detail():
     stripes, labels = np.indices((8, 8)) % 2, np.arange(300) % 2
-    model = model_of(stripes[labels], labels, 2, engine)
+    model = model_of(stripes[labels], labels, 2)
     assert model.full_posterior(stripes.reshape(2, -1)).diagonal().min() > 0.9
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import ipbook as ip
-from ipbook.models.exemplars.calibration import FIRST, Calibration, set_aside
-from ipbook.models.protocol import Sample
+from ipbook.models.exemplars.calibration import Calibration
+from ipbook.models.protocol import Reveal, Sample
 from ipbook.queries.layout import Layout
 
 
@@ -16,11 +16,30 @@ def assert_same(ours, theirs):
             np.testing.assert_array_equal(getattr(a, part), getattr(b, part))
 
 
-def test_a_few_patches_tell_most_digits(fitted, digits):
-    traces = fitted.pursue(digits.x_test[::5])
-    assert np.mean(traces.predictions == digits.y_test[::5]) > 0.85
-    assert np.median(traces.lengths) < 22
-    assert np.mean(fitted.predict_full(digits.x_test[::5]) == digits.y_test[::5]) > 0.85
+@pytest.mark.parametrize(("copies", "good"), [(None, True), (1, False)])
+def test_the_headline_on_the_mnist_sample_holds_and_fails_without_copies(digits, copies, good):
+    """Accuracy after five patches, which is steadier than the patches that an accuracy takes."""
+    pursuit = ip.InformationPursuit(ip.Patches(3), ip.Exemplars(copies), ip.Budget(5))
+    pursuit.fit(digits.x_train, digits.y_train)
+    assert (np.mean(pursuit.predict(digits.x_test) == digits.y_test) > 0.915) == good
+
+
+def test_a_few_patches_tell_most_digits_and_as_many_at_random_do_not(fitted, digits):
+    X, y = digits.x_test[::5], digits.y_test[::5]
+    traces, model = fitted.pursue(X), fitted.model_
+    assert np.mean([trace.posteriors[:7][-1].argmax() for trace in traces] == y) > 0.8
+    assert np.mean(fitted.predict_full(X) == y) > 0.85
+    patches = np.random.default_rng(0).choice(traces.layout.reveals, (len(X), 6))
+    seen = [Reveal(a, x.ravel()[a].astype(int), 0) for a, x in zip(map(np.unique, patches), X)]
+    states = model.update([model.start(0)] * len(X), seen)
+    assert np.mean(model.posterior(states).argmax(axis=1) == y) < 0.65
+
+
+def test_a_saved_model_makes_the_same_bank_again(fitted, digits, tmp_path):
+    fitted.save(tmp_path / "digits.npz")
+    images = digits.x_test[::100]
+    assert_same(fitted.pursue(images), ip.load_pursuit(tmp_path / "digits.npz").pursue(images))
+    assert (tmp_path / "digits.npz").stat().st_size < fitted.model_.bank.levels.nbytes / 5
 
 
 def test_pixels_never_asked_about_change_nothing(fitted, digits):
@@ -46,11 +65,10 @@ def test_a_trace_does_not_depend_on_company_order_or_threads(fitted, digits):
         torch.set_num_threads(threads)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_one_seed_gives_one_model(digits, device):
+def test_one_seed_gives_one_model(digits):
     X, y = digits.x_train[::30, ::2, ::3], digits.y_train[::30]
     pursuits = [
-        ip.InformationPursuit(ip.Patches(2), ip.Exemplars(3), ip.Budget(4), seed, device).fit(X, y)
+        ip.InformationPursuit(ip.Patches(2), ip.Exemplars(3), ip.Budget(4), seed).fit(X, y)
         for seed in (5, 5, 6)
     ]
     first, again, other = (pursuit.pursue(X[:6]) for pursuit in pursuits)
@@ -64,20 +82,26 @@ def test_calibration_notices_whether_pictures_move(reach):
     shapes = (random.random((40, 8, 8)) < 0.5).repeat(2, axis=1).repeat(2, axis=2)
     X = np.array([np.roll(shapes[k], random.integers(-reach, reach + 1, 2), (0, 1)) for k in y])
     pursuit = ip.InformationPursuit(ip.Patches(3), ip.Exemplars(6)).fit(X, y)
-    assert (pursuit.model_.settings.shift > FIRST.shift) == (reach > 0)
+    assert (pursuit.model_.settings.shift > 0.6) == (reach > 0)
 
 
-@pytest.mark.parametrize(("slope", "expected"), [(0.0, 0.0), (0.02, 0.8), (0.2, 1.3)])
-def test_a_pilot_must_gain_clearly_from_bending(slope, expected, digits, monkeypatch):
-    """The loss falls by `slope` for each pixel of bending. A tie goes to the plainer bank."""
+def test_the_warp_follows_the_pilots_loss_without_a_jump(digits, monkeypatch):
+    """The loss falls by `slope` for each unit of warp. A tie goes to the plainer bank."""
 
-    def judge(self, settings, histories):
-        return np.full(len(histories), 1 - slope * settings.warp - 0.5 * (settings.blur == 0.6))
+    def judge(self, distortion, histories):
+        noise = np.random.default_rng(int(100 * distortion.warp)).normal(0, 0.03, 100)
+        return 1 - self.slope * distortion.warp + noise - noise.mean()
 
     monkeypatch.setattr(Calibration, "_judge", judge)
-    X, y = digits.x_train[::30, ::2, ::3], digits.y_train[::30]
-    pursuit = ip.InformationPursuit(ip.Patches(2), ip.Exemplars(2)).fit(X, y)
-    assert pursuit.model_.settings.warp == expected
+    monkeypatch.setattr(Calibration, "_ask", lambda *given: [])
+    layout, labels = Layout.of([2] * 4, grid=(2, 2)), np.arange(10) % 2
+    sample = Sample(np.zeros((10, 4), np.uint8), labels, layout, np.full(2, 0.5), np.arange(10))
+    calibration, warps = Calibration(sample, 1, 0), []
+    for slope in np.arange(0, 0.15, 0.001):
+        calibration.slope = slope
+        warps.append(calibration.distortion().warp)
+    assert warps[0] < 0.05 and warps[50] == pytest.approx(0.8, abs=0.01) and warps[-1] > 1.29
+    assert abs(np.diff(warps)).max() < 0.15
 
 
 def test_shuffled_labels_give_no_confidence(digits):
@@ -100,10 +124,11 @@ def test_examples_are_set_aside_by_group_and_every_class_stays():
     labels, groups = np.append(np.arange(99) % 3, 3), np.arange(100) // 5
     sample = Sample(np.zeros((100, 1)), labels, Layout.of([2]), np.full(4, 0.25), groups)
     for seed in range(20):
-        aside, rest = set_aside(sample, 30, np.random.default_rng(seed))
-        assert len(aside) == 30 and sorted([*aside, *rest]) == list(range(100))
-        assert not set(groups[aside]) & set(groups[rest])
-        assert set(labels[rest]) == {0, 1, 2, 3}
+        calibration = Calibration(sample, 1, seed)
+        aside, spare = (set(groups[rows]) for rows in (calibration.aside, calibration.spare))
+        assert aside and spare and not aside & spare
+        assert not aside & set(calibration.pilot.groups) and 19 not in aside | spare
+        assert set(calibration.pilot.labels) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_two_questions_settle_a_parity_that_greed_passes_over(monkeypatch, commo
 def test_a_planned_query_is_not_asked_when_it_is_not_allowed():
     model = ip.InformationPursuit(ip.Patches(2), ip.Exemplars(1)).fit(*parity_and_hint(1200)).model_
     root = model.start(0)
-    planned = model.openings[root.values.tobytes()]
+    planned = model.openings[0].query
     for only in (3, planned):
         assert model.choose([root], np.arange(13)[None] == only)[0] == [only]
 
@@ -36,4 +36,4 @@ def test_a_planned_query_is_not_asked_when_it_is_not_allowed():
 def test_answers_that_hardly_repeat_are_not_planned_for():
     X = np.random.default_rng(0).random((1000, 5, 5)) < 0.5
     pursuit = ip.InformationPursuit(ip.Patches(4), ip.Exemplars(1)).fit(X, X[:, 0, 0])
-    assert pursuit.model_.openings == {}
+    assert pursuit.model_.openings == []

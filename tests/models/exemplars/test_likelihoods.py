@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import ipbook as ip
-from ipbook.models.exemplars.likeness import learn_likeness
+from ipbook.models.exemplars.columns import learn_likelihoods
 from ipbook.models.protocol import Sample
 from ipbook.queries import Layout
 
@@ -15,7 +15,8 @@ ATOMS = np.random.default_rng(0).integers([4, 2, 3, 3, 3, 3], size=(300, 6)).ast
 def learned(atoms, labels, n_values, groups=None):
     groups = np.arange(len(labels)) if groups is None else groups
     sample = Sample(atoms, labels, Layout.of(n_values), np.full(2, 0.5), groups)
-    return [table.numpy() for table in learn_likeness(sample, seed=0).tables]
+    matrix = learn_likelihoods(sample, seed=0).matrix
+    return [rows[:, : len(rows)] for rows in np.split(matrix, np.cumsum(n_values)[:-1])]
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +56,11 @@ def test_one_answer_counts_in_full_though_many_columns_repeat_it():
     points = rng.normal(size=(1200, 1))
     labels = points[:, 0] + rng.normal(0, 0.4, 1200) > 0
     atoms = points + rng.normal(0, 0.4, (1200, 150)) > 0
-    pursuit = ip.InformationPursuit(ip.Columns(), stop=ip.Budget(1)).fit(atoms[:600], labels[:600])
+    pursuit = ip.InformationPursuit(ip.Columns(), ip.Exemplars(), ip.Budget(1)).fit(
+        atoms[:600], labels[:600]
+    )
     traces = pursuit.pursue(atoms[600:])
     sureness = np.mean([trace.posteriors[1].max() for trace in traces])
     assert sureness == pytest.approx((traces.predictions == labels[600:]).mean(), abs=0.06)
     settings = pursuit.model_.settings
-    assert settings.full_sharpness < settings.sharpness_at(1) / 2
+    assert settings.full_beta < (1 + settings.decay) ** -0.5 / 2

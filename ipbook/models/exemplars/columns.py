@@ -1,22 +1,27 @@
-"""Learning, for each column of a table, how far one value may stand in for another.
+"""The bank for a table, and learning how far one value of a column may stand in for another.
 
-An exemplar with value u answers v with probability proportional to P(v) exp(-gap(u, v)). The gaps
-are those under which other rows predict each row's label best. So a column that does not matter
-loses its gaps, and values that mean the same lose the gap between them.
+An exemplar with value u answers v with probability
 
-They are learned on histories like pursuit's own, which hold a few telling columns. Many columns
-repeat each other's evidence, so each must count for less: that is learned too, as the `fading` of
-a history and the `full_sharpness` of a whole row.
+    p(v | u) ∝ p(v) exp(-gap(u, v)).
+
+The gaps are those under which other rows predict each row's label best, as in neighbourhood
+components analysis. So a column that does not matter loses its gaps, and values that mean the same
+lose the gap between them. They are learned on histories like pursuit's own, which hold a few
+telling columns. Many columns repeat each other's evidence, so each must count for less. That is
+learned too: after k columns the inverse temperature is β = (1 + decay × k)^(-1/2).
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ipbook.models.exemplars.settings import Settings
+from ipbook.arrays import Array
+from ipbook.models.exemplars.bank import LEVELS, Bank, bits_per_atom, in_blocks, in_units, pack
 from ipbook.models.protocol import Sample
+from ipbook.progress import progress
+from ipbook.queries.layout import Layout
 
 STEPS, RATE = 80, 0.15
 TARGETS, VOTERS = 192, 768  # at each step, the rows to be predicted and the rows that vote
@@ -25,11 +30,45 @@ FIRST_GAP, WIDEST_GAP = 2.0, 12.0  # nats
 SURE, LONGEST, DROPPED = 0.99, 24, 0.05  # a history ends at this confidence or length, or by chance
 
 
-class Likeness(NamedTuple):
-    """For each atom, the probability of each answer (column) given an exemplar's value (row)."""
+@dataclass(frozen=True, eq=False)
+class Likelihoods:
+    """What is learned for a table.
 
-    tables: list[Tensor]
-    settings: Settings
+    Attributes:
+        matrix: A row of p(v | u) for each value u of each atom in turn, padded with zeros.
+        decay: How quickly β falls from 1 as more atoms are seen.
+        full_beta: β for a row that is shown whole.
+    """
+
+    matrix: Array
+    decay: float
+    full_beta: float
+
+
+def table_planes(layout: Layout) -> Array:
+    """Each atom's number of planes. With more values than levels, each takes `LEVELS - 1`."""
+    return np.where(layout.n_values <= LEVELS, 1, -(-layout.n_values // (LEVELS - 1)))
+
+
+def table_bank(sample: Sample, likelihoods: Array) -> Bank:
+    """An exemplar's level is its value. In a plane that lacks its value, its level adds nothing."""
+    layout, examples = sample.layout, np.argsort(sample.labels, kind="stable")
+    atoms, parts = sample.atoms[examples].astype(np.uint8, copy=False), table_planes(layout)
+    terms, row = np.full((len(likelihoods), parts.max()), -1), 0
+    levels, planes, tables = list[Array](), list[int](), list[Array]()
+    for column, size, n_parts in zip(atoms.T, layout.n_values, parts, strict=True):
+        nll = in_units(likelihoods[row : row + size, :size])
+        for part, own in enumerate(np.array_split(np.arange(size), n_parts)):
+            level_of, table = np.full(size, LEVELS - 1, np.uint8), np.zeros((size, LEVELS), "u1")
+            level_of[own], table[:, : len(own)] = range(len(own)), nll[own].T
+            terms[row : row + size, part] = len(planes) + np.arange(size)
+            planes += [len(levels)] * size
+            levels.append(in_blocks(level_of[column]))
+            tables.append(table)
+        row += size
+    starts = np.searchsorted(sample.labels[examples], np.arange(len(sample.prior) + 1))
+    held = pack(atoms, bits_per_atom(layout)), np.array(levels), np.array(planes)
+    return Bank(layout, examples, 1, starts, *held, np.concatenate(tables), terms)
 
 
 class _Columns(torch.nn.Module):
@@ -100,27 +139,27 @@ class _Histories:
 
 
 @torch.enable_grad()
-def learn_likeness(sample: Sample, seed: int) -> Likeness:
-    """Learn every column's table, and how much the evidence counts."""
+def learn_likelihoods(sample: Sample, seed: int) -> Likelihoods:
+    """Learn every column's gaps, and the inverse temperatures."""
     layout, n = sample.layout, len(sample.labels)
     labels, groups = torch.as_tensor(sample.labels), torch.as_tensor(sample.groups)
     blocks = [_Columns(sample, int(n_values)) for n_values in np.unique(layout.n_values)]
     order = np.concatenate([block.members for block in blocks])
     random = torch.Generator().manual_seed(seed)
     histories = _Histories(sample, torch.as_tensor(order.repeat(layout.n_values[order])), random)
-    # The logarithms of the scale of all gaps, the fading and the full sharpness.
+    # The logarithms of the scale of all gaps, the decay and the β of a whole row.
     first = torch.tensor([1, 0.08, min(30 / layout.n_atoms, 1)]).log()
     scales = first.clone().requires_grad_()
     learned = [part for block in blocks for part in block.parameters()]
     optimiser = torch.optim.Adam([scales, *learned], betas=(0.8, 0.95))
-    for step in range(STEPS):
+    for step in progress("Learning the columns", STEPS, iterable=range(STEPS)):
         targets, seen = histories.rows, histories.seen
         voters = torch.randperm(n, generator=random)[: max(VOTERS, 8 * len(sample.prior))]
         theirs = torch.cat([block.indicators(voters).flatten(1) for block in blocks], dim=1)
         ours = torch.cat([b.fits(scales[0], targets, seen).flatten(1) for b in blocks], dim=1)
-        fading, full = scales[1:].exp()
-        sharpness = torch.where(histories.whole, full, (1 + fading * seen.sum(dim=1)).rsqrt())
-        scores = (sharpness[:, None] * ours) @ theirs.T
+        decay, full = scales[1:].exp()
+        beta = torch.where(histories.whole, full, (1 + decay * seen.sum(dim=1)).rsqrt())
+        scores = (beta[:, None] * ours) @ theirs.T
         scores = torch.where(groups[targets, None] == groups[voters], -1e6, scores)
         weights = (scores - scores.detach().amax(dim=1, keepdim=True)).clamp(min=-30).exp()
         right = (weights * (labels[targets, None] == labels[voters])).sum(1) / weights.sum(1)
@@ -130,7 +169,7 @@ def learn_likeness(sample: Sample, seed: int) -> Likeness:
         optimiser.param_groups[0]["lr"] = RATE * min(1, 2 * (1 - step / STEPS))
         optimiser.step()
         histories.advance(weights.detach(), voters, theirs)
-    tables = [table for block in blocks for table in block(scales[0]).detach().exp()]
-    _, fading, full = scales.exp().tolist()
-    settings = Settings(fading=fading, full_sharpness=full)
-    return Likeness([tables[place] for place in order.argsort()], settings)
+    tables = [each for block in blocks for each in block(scales[0]).detach().exp().float().numpy()]
+    widest = int(layout.n_values.max())
+    rows = [np.pad(tables[k], ((0, 0), (0, widest - len(tables[k])))) for k in order.argsort()]
+    return Likelihoods(np.concatenate(rows), *scales[1:].exp().tolist())
