@@ -93,7 +93,7 @@ def measure(
 def _usual_folds(X: Any, groups: Any) -> int | None:
     """One split of a small table is a matter of luck. Pictures cost too much to fit often."""
     n, flat = n_examples(X), len(getattr(X, "shape", ())) == 2 or np.ndim(next(iter(X))) < 2
-    folds = min(4 if n <= 600 else 3, len(np.unique(groups)))
+    folds = min(4 if n <= 600 else 3, len(np.unique(groups)) // 2)
     return folds if flat and n <= 2000 and folds > 1 else None
 
 

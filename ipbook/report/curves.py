@@ -187,11 +187,11 @@ class Curves:
         return level.share * (whole if level.scale == "relative_accuracy" else np.ones_like(whole))
 
     def effort(self, rule: str, level: Level, count: str, by_loss: bool) -> Array:
-        """The logarithm of what a rule needs for a level, or as near as any gets, by resample."""
+        """What a rule needs for a level, or for as near as any gets, in each resample."""
         top = np.max([self.resampled(r, count, by_loss)[1].max(axis=1) for r in self.stops], axis=0)
         counts, scores = self.resampled(rule, count, by_loss)
         needed = crossing(counts, scores, np.minimum(self.targets(level, by_loss), top))
-        return np.asarray(np.log1p(np.minimum(needed, counts[:, -1])))
+        return np.asarray(np.minimum(needed, counts[:, -1]))
 
     def place(self, rule: str, level: Level, by_loss: bool) -> int:
         """Which of a rule's thresholds is the first to reach a level, or comes nearest to it."""

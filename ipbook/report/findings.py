@@ -11,6 +11,10 @@ from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
 from ipbook.report.curves import Bootstrap, Curves, Estimate, Level, crossing, interval, share_ahead
 
+# Held-out rows are few, so close calls go to the rule that can give up on an ambiguous input, and
+# against the one that ignores the answers.
+HANDICAPS = {"information": 0.9, "budget": 1.25}
+
 NOTHING_LEARNED = (
     "Nothing was learned: shown everything, no model beats guessing on log-loss by more than "
     "chance. So the complexity is 0. If the labels do depend on the inputs, give more examples."
@@ -116,7 +120,7 @@ class Judge:
         if own and self.released:
             values = np.min([self._needed(n, level, count, False)[0] for n in names], axis=0)
         elif own and self.held_out:  # another run might choose another rule
-            efforts = np.array([self.held_out.effort(n, level, count, by_loss) for n in names])
+            efforts = np.array([self.effort(n, level, count) for n in names])
             efforts[names.index(name)] -= 1e-6
             others = np.array([self._needed(n, level, count, True)[0] for n in names])
             values = np.append(values[0], np.choose(efforts.argmin(axis=0), others)[1:])
@@ -149,6 +153,16 @@ class Judge:
             carried = np.where(won > TIE, crossing(counts, scores, top) / won, np.inf)
             values = np.where(missed, np.minimum(carried, counts[:, -1]), values)
         return values, float(won[0])
+
+    def effort(self, rule: str, level: Level, count: str) -> Array:
+        """What a rule is chosen by: its count on held-out rows in each resample, handicapped."""
+        if self.released:
+            return self.test.effort(rule, level, count, False)[:1]
+        if self.held_out is None:
+            return np.ones(1)
+        return self.held_out.effort(rule, level, count, self.by_loss(level)) * HANDICAPS.get(
+            rule, 1
+        )
 
     def doubts(self) -> list[str]:
         """What is wrong with the whole measurement, at any level."""
@@ -188,8 +202,5 @@ def choose_rule(judges: Sequence[Judge], level: Level, count: str) -> str:
     names = [name for name in judges[0].test.stops if all(name in j.test.stops for j in judges)]
     if not names:
         raise ValueError("These reports share no stopping rule. Measure them with the same stop=.")
-    grounds = [(j.test if j.released else j.held_out, j.by_loss(level)) for j in judges]
-    efforts = [
-        sum(c.effort(n, level, count, loss).mean() for c, loss in grounds if c) for n in names
-    ]
-    return names[int(np.argmin(np.round(efforts, 9)))]
+    costs = [sum(np.log(j.effort(n, level, count).mean() + 1e-6) for j in judges) for n in names]
+    return names[int(np.argmin(np.round(costs, 9)))]

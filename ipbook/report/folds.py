@@ -129,7 +129,8 @@ def _ceiling(
 
     name = min(found, key=lambda name: losses(name).sum())
     lead = losses(OWN) - losses(name)
-    if lead.mean() <= lead.std() / np.sqrt(len(lead)):  # within a standard error
+    margin = 1 + 50 / len(lead)  # in standard errors, which few examples understate
+    if lead.mean() <= margin * lead.std() / np.sqrt(len(lead)):
         return OWN, own, full
     everything = np.arange(len(sample.labels))
     return name, found[name], reference.posteriors(rivals[name], sample, inputs, everything, tests)

@@ -219,7 +219,7 @@ def _estimate(row: Any) -> Estimate:
 
 
 def _page(*parts: str) -> str:
-    style = "max-width:42em;overflow-wrap:anywhere"
+    style = "max-width:42em;overflow-wrap:break-word"
     return f'<div class="ipbook-report" style="{style}">{"".join(parts)}</div>'
 
 

@@ -42,7 +42,7 @@ def test_compare_warns_when_the_queries_differ(corners, counting):
 def test_the_page_gives_the_count_under_every_rule(report):
     # By budget, the last eighth of the accuracy comes with the third question: 2 + 0.1 / 0.125.
     page = report._repr_html_()
-    assert "That is by the confidence rule." in page and "By the budget rule: 2.80 (" in page
+    assert "That is by the information rule." in page and "By the budget rule: 2.80 (" in page
 
 
 def test_compare_refuses_other_things(report):
