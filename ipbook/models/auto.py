@@ -17,7 +17,7 @@ from ipbook.models.network import HELD_OUT, MaskedNetwork
 from ipbook.models.protocol import FittedModel, HeldOut, Reveal, Sample
 from ipbook.models.word_counts import WordCounts
 
-WIDEST = 5000  # values of all the atoms together; beyond that a network takes too long to train
+LARGEST = 24_000  # values of all atoms × (2 + classes, up to 10); a larger network is too slow
 FIRST_WEIGHTS = {"network": 0.45, "exemplars": 0.2, "naive Bayes": 0.35}
 LEAST_WEIGHT = 0.12  # a model that never has more is dropped, to save its time
 SPREAD, DRIFT = 0.25, 0.15  # how far a weight is expected to lie from those, and from its neighbour
@@ -32,8 +32,8 @@ class Auto:
 
     The blend is a weighted product of the posteriors of `MaskedNetwork`, `Exemplars` and naive
     Bayes. Held-out training rows choose the weights, and which of the three picks the questions.
-    `report.setup["fitted model"]` says what they chose. A table with over 5,000 bins and
-    categories in all does without the network.
+    `report.setup["fitted model"]` says what they chose. A table does without the network if it has
+    over 6,000 bins and categories in all, or over 2,000 with ten classes or more.
     """
 
     def fit(self, sample: Sample, seed: int, device: str | None) -> FittedModel[Any]:
@@ -46,7 +46,7 @@ class Auto:
         rows, rest = np.flatnonzero(held), sample.only(~held)
         simple = NaiveBayes().fit(rest, seed, device)
         models: dict[str, FittedModel[Any]] = {}
-        if sample.layout.n_values.sum() <= WIDEST:
+        if sample.layout.n_values.sum() * (2 + min(len(sample.prior), 10)) <= LARGEST:
             models["network"], network = MaskedNetwork().train(sample, held, simple, seed, device)
         models |= {"exemplars": Exemplars().fit(rest, seed, device), "naive Bayes": simple}
         knots = np.linspace(0, np.log(max(sample.layout.n_atoms, 2)), KNOTS)
