@@ -62,7 +62,7 @@ def run_fold(pursuit: InformationPursuit, train: Examples, tested: Examples) -> 
     sample, held = pursuit.training_[1], pursuit.validation_
     with _timed(seconds, "reference"):
         name, best_held, best = _ceiling(pursuit, tested.X, atoms, full)
-        longest = int(np.quantile(traces.lengths, 0.5 if sample.layout.grid else 0.9))
+        longest = int(np.quantile(traces.lengths, 0.25 if sample.layout.grid else 0.9))
         runs = reference.baselines(sample, atoms, longest, pursuit.seed % 2**32)
         weights = 1 / np.bincount(tested.labels)[tested.labels] if pursuit.balanced else None
         rows = [
