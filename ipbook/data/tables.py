@@ -34,6 +34,7 @@ from ipbook.data.checks import check_table_size, checked
 from ipbook.data.dates import split_date
 
 MAX_TEXT_BYTES = 200_000_000
+BLOCK = 1 << 16
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -149,7 +150,8 @@ def _read_sheet(path: Path, target: Any, decimal: str | None) -> str:
 def read_text(path: Path, encoding: str | None) -> str:
     try:
         with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            content = file.read(MAX_TEXT_BYTES + 1)
+            blocks = iter(lambda: file.read(BLOCK), b"")
+            content = b"".join(islice(blocks, MAX_TEXT_BYTES // BLOCK + 1))
     except (OSError, EOFError, BadZipFile, RuntimeError, lzma.LZMAError, zlib.error) as error:
         raise ValueError(f"{path.name} cannot be read ({error}). Save it again.") from None
     if len(content) > MAX_TEXT_BYTES:
