@@ -19,7 +19,11 @@ BITS = pd.DataFrame(np.random.default_rng(0).random((200, 3)) < 0.5, columns=["a
 def pursued(queries, X, y):
     """The accuracy and the traces on the last quarter, after training on the rest."""
     n, y = len(y) * 3 // 4, np.asarray(y)
-    traces = ip.InformationPursuit(queries, ip.Exemplars(), max_queries=12).fit(X[:n], y[:n]).pursue(X[n:])
+    traces = (
+        ip.InformationPursuit(queries, ip.Exemplars(), max_queries=12)
+        .fit(X[:n], y[:n])
+        .pursue(X[n:])
+    )
     return (traces.predictions == y[n:]).mean(), traces
 
 
@@ -62,7 +66,9 @@ def test_identifiers_constants_gaps_and_a_lone_class_do_not_spoil_a_file(tmp_pat
     table.iloc[:2, 3] = ["lone", ""]
     table.reset_index(drop=True).to_csv(tmp_path / "t.csv")
     with pytest.warns(UserWarning) as caught:
-        report = ip.measure(*load(tmp_path / "t.csv", "label"), model=NaiveBayes(), stop=ip.Confidence(1))
+        report = ip.measure(
+            *load(tmp_path / "t.csv", "label"), model=NaiveBayes(), stop=ip.Confidence(1)
+        )
     told = " ".join(str(warning.message) for warning in caught)
     assert all(word in told for word in ("Dropped 1 of 200", "'Unnamed 0'", "'lone'"))
     assert report.full_accuracy == 1
