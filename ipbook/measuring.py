@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ipbook.data.splits import n_examples, split
+from ipbook.data.splits import split
 from ipbook.models.protocol import Model
 from ipbook.progress import interruptible
 from ipbook.pursuit.estimator import InformationPursuit, Limit, default_model
@@ -16,6 +16,7 @@ from ipbook.queries.layout import QuerySet
 from ipbook.report.folds import run_fold
 from ipbook.report.report import Report
 
+DEFAULT_RULES = (Confidence(0.995), Information(0.01), Budget(10))
 METRICS = ("accuracy", "balanced_accuracy")
 
 
@@ -32,7 +33,7 @@ def measure(
     metric: str = "accuracy",
     cv: int | None = None,
     groups: Any = None,
-    stop: Rule | Sequence[Rule] | None = None,
+    stop: Rule | Sequence[Rule] = DEFAULT_RULES,
     max_queries: Limit = "auto",
     name: str | None = None,
 ) -> Report:
@@ -53,13 +54,10 @@ def measure(
         groups: A value for each example, or the name of a column. Examples that share one stay on
             one side of every split, and are resampled together.
         stop: The stopping rules, at most one of each kind. Each gets a curve, which goes as far as
-            its threshold. The default is confidence 0.995, information 0.01 bits, and a budget of
-            10 questions, or 8 for pictures.
+            its threshold.
         max_queries: Where a trace is cut off, as in `InformationPursuit`. None sets no limit.
         name: What plots and comparisons call the task.
     """
-    if stop is None:
-        stop = (Confidence(0.995), Information(0.01), Budget(8 if _pictures(X) else 10))
     model = default_model() if model is None else model
     balanced = metric == "balanced_accuracy"
     pursuit = InformationPursuit(
@@ -92,15 +90,11 @@ def measure(
     return Report.of(folds, pursuit, setup, name, data.notes)
 
 
-def _pictures(X: Any) -> bool:
-    table = not n_examples(X) or len(getattr(X, "shape", ())) == 2
-    return not table and np.ndim(next(iter(X))) > 1
-
-
 def _usual_folds(X: Any, groups: Any) -> int | None:
     """One split of a small table is a matter of luck. Pictures cost too much to fit often."""
+    flat = len(getattr(X, "shape", ())) == 2 or np.ndim(next(iter(X))) < 2
     folds = min(4 if len(groups) <= 600 else 3, len(np.unique(groups)) // 2)
-    return folds if len(groups) <= 2000 and folds > 1 and not _pictures(X) else None
+    return folds if len(groups) <= 2000 and folds > 1 and flat else None
 
 
 def _check(metric: str, rules: tuple[Rule, ...]) -> None:

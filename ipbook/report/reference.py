@@ -107,7 +107,7 @@ def baselines(
     """For each method and budget: each test input's questions, cost and guess."""
     layout, n = sample.layout, atoms.shape[0]
     sample = sample.only(_some(sample, np.arange(len(sample.labels)), sample.atoms, seed))
-    singly = 25 if layout.priced else 8 if layout.grid else 10
+    singly = 25 if layout.priced else 10
     budgets = np.append(np.arange(1, singly), singly * 1.5 ** np.arange(20)).astype(int)
     budgets = np.unique(budgets.clip(max=min(max(longest, singly), layout.n_queries)))
     tree = DecisionTree(leaf=5).fit(sample, seed, None)
