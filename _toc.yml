@@ -18,6 +18,7 @@ parts:
   - caption: Measuring
     numbered: 1
     chapters:
+      - file: book/measuring/testing-the-measure
       - file: book/measuring/which-is-harder
       - file: book/measuring/where-pursuit-looks
       - file: book/measuring/other-questions
