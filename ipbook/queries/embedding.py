@@ -131,8 +131,9 @@ def find_revision(model: str, revision: str | None) -> str:
     """The commit that a hub's revision stands for, or a checksum of a local folder's files."""
     if find_spec("transformers") is None:
         raise ImportError(
-            "ip.Similarity needs the extra 'embeddings'. In a clone, run pip install '.[embeddings]'. "
-            "To ask about a picture's grey pixels instead, pass queries=ip.Patches(3)."
+            "ip.Similarity needs the extra ipbook[embeddings]: in a clone, run "
+            "pip install '.[embeddings]'. To ask about a picture's grey pixels instead, pass "
+            "queries=ip.Patches(3)."
         )
     if Path(model).is_dir():
         checksum = blake2b(digest_size=10)
