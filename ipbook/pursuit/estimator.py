@@ -229,17 +229,23 @@ def default_model() -> Model:
 
 
 def _set_aside(examples: Examples, seed: int) -> tuple[Examples, Examples]:
-    """Examples to learn from, and a random draw of others: one from each group that is left out."""
+    """Examples to learn from, and a random draw of others: one from each group that is left out.
+
+    If all of a class is drawn, one group returns to training. Without it the class would have been
+    missed for certain, so the draw keeps all those examples, with the label -1, which no guess has.
+    """
     n_groups = len(numbers := np.unique(examples.groups))
     rng, groups = np.random.default_rng(seed), np.searchsorted(numbers, examples.groups)
     drawn = np.isin(groups, rng.permutation(n_groups)[: min(n_groups // 3, MOST_ASIDE)])
     order = rng.permutation(len(groups))
-    for label in np.setdiff1d(examples.labels, examples.labels[~drawn]):  # keep every class
-        drawn &= groups != groups[examples.labels == label][0]
+    lost = ~np.isin(examples.labels, examples.labels[~drawn])
+    firsts = np.unique(examples.labels[lost], return_index=True)[1]
+    returned = np.isin(groups, groups[lost][firsts])
     if not drawn.any():
         raise ValueError("There are too few examples to set some aside for the stopping rule.")
     first = np.isin(np.arange(len(groups)), order[np.unique(groups[order], return_index=True)[1]])
-    return examples.only(~drawn), examples.only(drawn & first)
+    marked = examples._replace(labels=np.where(lost | returned, -1, examples.labels))
+    return examples.only(~drawn | returned), marked.only(drawn & first)
 
 
 def _usual_limit(sample: Sample) -> int:

@@ -29,7 +29,8 @@ class Rule(ABC):
     """A stopping rule with one threshold. A new one needs only `threshold` and `met`.
 
     A rule that learns also has `fit(traces, labels)`, which returns the rule to use. The estimator
-    gives it examples that nothing else has seen, pursued until the unfitted rule fired.
+    gives it examples that nothing else has seen, pursued until the unfitted rule fired. A label of
+    -1 marks one that must count as an error.
     """
 
     threshold: float

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import ipbook as ip
+from ipbook.data.splits import Examples
 from ipbook.models.baselines import DecisionTree
 from ipbook.models.naive_bayes import NaiveBayes
 from ipbook.pursuit.trace import Trace
@@ -111,3 +112,14 @@ def test_by_default_a_sparse_input_that_stays_in_doubt_is_given_up():
     (rule,) = pursuit.stopping_rules()
     trace = Trace(np.arange(2), X[:2], np.full((3, 2), 0.5), np.array([0.3, 0.002, 0.1]), False)
     assert rule.stops(trace, 0.99)[0] == 1 and rule.fires(trace.head(1))
+
+
+def test_risk_counts_classes_that_training_could_not_have_seen():
+    """A fifth of the inputs look like class 0, and each is in a class of its own."""
+    X, y = np.arange(600)[:, None] % 2, np.arange(600) % 2
+    y[:240:2] = 2 + np.arange(120)
+    pursuit = ip.InformationPursuit(model=DecisionTree(), stop=ip.Risk(0.1))
+    train, aside, _ = pursuit.fit_queries(Examples.of(X, y))
+    assert len(set(train.labels)) == 122 and len(aside.labels) == 200
+    assert np.array_equal(aside.labels == -1, y[aside.rows] > 1)
+    assert pursuit.fit(X, y).pursue([[0], [1]]).decided.tolist() == [False, True]
