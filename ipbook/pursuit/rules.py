@@ -58,7 +58,7 @@ class Rule(ABC):
         By default, thresholds on both sides are tried, and those that never stop later are kept.
         """
         factors = 2 ** np.linspace(-8, 8, 65)
-        near_one = 1 - (1 - self.threshold) * factors if 0 < self.threshold < 1 else []
+        near_one: Any = 1 - (1 - self.threshold) * factors if 0 < self.threshold < 1 else []
         grid = np.append(np.union1d(self.threshold * factors, near_one), self.threshold)
         waits = np.array([np.add(*self.stops(trace, grid)) for trace in traces])
         laxer = np.flatnonzero(

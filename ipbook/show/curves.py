@@ -82,7 +82,7 @@ def draw_seen(figure: Figure, pictures: Iterable[tuple[str, Any, Any]], levels: 
 
 def render(draw: Callable[[Figure], object], form: str) -> bytes:
     """A figure as the bytes of a file. In SVG, text stays text, so a browser draws any script."""
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "ipbook", "pdf.fonttype": 42}
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "ipbook", "pdf.fonttype": 42}
     with mpl.rc_context(RC | settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, file = Figure(), io.BytesIO()
