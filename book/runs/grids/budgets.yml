@@ -10,5 +10,3 @@ runs:
   - {name: physionet, data: $IPBOOK_DATA/tables/physionet.csv.gz}
   - {name: thyroid, data: $IPBOOK_DATA/tables/thyroid.csv.gz}
   - {name: letter, data: $IPBOOK_DATA/tables/letter.csv.gz}
-  - {name: california, data: $IPBOOK_DATA/tables/california.csv.gz, quantiles: 4}
-  - {name: symptoms, data: $IPBOOK_DATA/tables/symptoms.csv.gz}
