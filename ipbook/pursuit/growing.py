@@ -221,7 +221,7 @@ def prune(node: Node, most: int) -> list[tuple[float, Node]]:
         first, second = (prune(child, most) for child in node.children)
         for spare in range(most + 1 - node.opens):
             k = min(range(spare + 1), key=lambda k: first[k][0] + second[spare - k][0])
-            errors, children = zip(first[k], second[spare - k])
-            if sum(errors) < best[spare + node.opens][0]:
-                best[spare + node.opens] = sum(errors), replace(node, children=[*children])
+            (some, left), (more, right) = first[k], second[spare - k]
+            if some + more < best[spare + node.opens][0]:
+                best[spare + node.opens] = some + more, replace(node, children=[left, right])
     return best

@@ -64,8 +64,8 @@ def svg(root: Any, caption: str) -> str:
         write([step.note], x + width + PAD, y + PAD / 2, ' fill="#666b70" font-size="11"')
         bottom = max(bottom, y + height) + PAD
         listed = [(answers or rare, child) for answers, rare, child in step.branches]
-        longest = max(listed, key=lambda branch: len(branch[0]), default=([], None))
-        if len(longest[0]) > MOST_LISTED:
+        if any(len(answers) > MOST_LISTED for answers, _ in listed):
+            longest = max(listed, key=lambda branch: len(branch[0]))
             listed = [b for b in listed if b is not longest] + [(["anything else"], longest[1])]
         drawn = [(_listed(answers), child) for answers, child in listed]
         stem = x + 1.5 * PAD

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,9 @@ def test_every_model_and_query_set_answers_alike_in_a_new_process(tmp_path):
         (PICTURES, ip.HalfSpaces(8), FixedOrder(NaiveBayes()), ip.Information()),
         (PICTURES, ip.Patches(2), RandomOrder(NaiveBayes()), [ip.Budget(2), ip.Confidence(0.7)]),
         (PICTURES, ip.Patches(3), vae, ip.Budget(2)),
+        (PICTURES, ip.Patches(3), ip.Exemplars(copies=2), ip.Budget(2)),
+        (TABLE, PRICED, ip.Auto(), None),
+        (TABLE, PRICED, ip.MaskedNetwork(), None),
         (TEXTS, ip.Words(), None, None),
     ]
     paths, expected = [tmp_path / str(i) for i in range(len(cases))], []
@@ -133,3 +137,11 @@ def test_other_versions_and_classes_are_refused(version, settings, message, tmp_
     saving.write(tmp_path / "file", "pursuit", version, header, {})
     with pytest.raises(ValueError, match=message):
         ip.load_pursuit(tmp_path / "file")
+
+
+def test_a_version_1_file_opens():
+    """It was fitted on TABLE and Y, with PRICED and the default model."""
+    pursuit = ip.load_pursuit(Path(__file__).with_name("pursuit-v1.npz"))
+    expected = json.loads(Path(__file__).with_name("pursuit-v1.json").read_text())
+    assert pursuit.predict_proba(TABLE[:5]) == pytest.approx(np.array(expected["p"]), abs=1e-4)
+    assert pursuit.flowchart(3).predict(TABLE[:20]).tolist() == expected["chart"]
