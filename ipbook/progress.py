@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -9,7 +10,8 @@ from functools import wraps
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 FRAGILE = {"importlib", "_frozen_importlib", "numba"}  # an exception would leave these half done
 
@@ -37,10 +39,11 @@ def interruptible(function: Callable[P, T]) -> Callable[P, T]:
         usual, retries = signal.getsignal(signal.SIGINT), list[threading.Timer]()
         if threading.current_thread() is not threading.main_thread() or not callable(usual):
             return function(*args, **kwargs)
+        own = sys._getframe().f_code  # an import that called this function does not count
 
         def handle(number: int, frame: FrameType | None) -> None:
             caller = frame
-            while caller and caller.f_code is not guarded.__code__:
+            while caller and caller.f_code is not own:
                 if caller.f_globals.get("__name__", "").partition(".")[0] in FRAGILE:
                     retries.append(threading.Timer(0.02, signal.raise_signal, [number]))
                     return retries[-1].start()

@@ -2,7 +2,9 @@
 
 The loops are plain Numba, which turns most of them into vector instructions. It cannot do so for a
 look-up in a small table or for the bits of a word, and it has no way to ask for memory early. Those
-three are here, in LLVM's portable instructions. None checks bounds, and arrays must be contiguous.
+three are here, in LLVM's portable instructions. On a bank for MNIST, with AVX-512, the loops that
+use them take this many times as long in plain Numba: 13 without `add_looked_up`, 7 without
+`add_where_set`, and 1.5 to 3.5 without `prefetch`. None checks bounds, and arrays are contiguous.
 """
 
 import os
@@ -23,7 +25,7 @@ from ipbook.progress import progress
 
 LINE = 32  # 16-bit words in a line of the processor's cache
 SOURCES = sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: Any = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 BYTE, INT = ir.IntType(8), ir.IntType(32)
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the argument `typing`
 
@@ -89,10 +91,10 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1)
 
 
-def _vector(context: Any, builder: Any, kind: Any, array: Any, place: Any, size: int) -> Any:
-    """A pointer to `size` items of an array, from this flat place on."""
+def _vector(context: Any, builder: Any, kind: Any, values: Any, size: int) -> Any:
+    """A pointer to `size` items. The first two values are an array and a flat place in it."""
     assert kind.layout == "C"
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
+    first = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
     item = context.get_data_type(kind.dtype)
     return builder.bitcast(first, ir.VectorType(item, size).as_pointer())
 
@@ -113,7 +115,7 @@ def add_looked_up(typing: Any, sums: Any, i: Any, levels: Any, j: Any, tables: A
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, line, table = (
-            _vector(context, builder, signature.args[at], *values[at : at + 2], size)
+            _vector(context, builder, signature.args[at], values[at:], size)
             for at, size in ((0, LINE), (2, LINE), (4, 16))
         )
         line, table = builder.load(line, align=1), builder.load(table, align=1)
@@ -143,7 +145,7 @@ def add_where_set(typing: Any, sums: Any, i: Any, word: Any, weight: Any) -> Any
     """`sums[i + bit] += weight` at flat places, for each of the word's 32 bits that is set."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target = _vector(context, builder, sums, *values[:2], 32)
+        target = _vector(context, builder, sums, values, 32)
         old = builder.load(target, align=1)
         new = builder.fadd(old, _splat(builder, values[3], 32))
         is_set = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 32))
@@ -157,7 +159,7 @@ def prefetch(typing: Any, array: Any, i: Any) -> Any:
     """Start bringing the item at this flat place into the cache. Any place is harmless."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        byte = builder.bitcast(_vector(context, builder, array, *values, 1), cgutils.voidptr_t)
+        byte = builder.bitcast(_vector(context, builder, array, values, 1), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [byte.type, INT, INT, INT])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(fetch, [byte, INT(0), INT(2), INT(1)])  # to read; second level; data

@@ -89,7 +89,7 @@ class Planner:
         edges = places.searchsorted(self.starts)
         counts = edges[1:] - edges[:-1]
         weights, mass = 1 / counts.astype(np.float32).repeat(counts), counts @ self.shares
-        return gather(self.packed, places, edges, weights), counts * self.shares / mass, mass
+        return gather(self.packed, places, edges, weights), counts * self.shares / mass, float(mass)
 
 
 def _answers(words: Array, bits: int, atoms: Array) -> Array:

@@ -240,7 +240,8 @@ def _resample(
             for z in range(np.uint64(first), np.uint64(min(first + RUN, stop))):
                 weight = _weight(nll[z], least, limit, rate)
                 run, run_squares = run + weight, run_squares + weight * weight
-            runs[r], r, mass, squares = run, r + 1, mass + run, squares + run_squares
+            runs[r], r = run, r + 1
+            mass, squares = mass + float(run), squares + float(run_squares)
         sums[label, 0], sums[label, 1], whole = mass, squares, whole + mass * scale[label]
     for label in range(len(live)):
         chance = sums[label, 0] * scale[label] / whole
@@ -266,7 +267,7 @@ def _resample(
                         if left + 1e-4 < due:  # no more are due in this run, despite rounding
                             break
                 else:
-                    left = 0.0
+                    left = np.float64(0)
             due -= left
         for i in range(edges[label], n):
             weights[i] /= mass

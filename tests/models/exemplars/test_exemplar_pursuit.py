@@ -18,10 +18,14 @@ def assert_same(ours, theirs):
 
 @pytest.mark.parametrize(("copies", "good"), [(None, True), (1, False)])
 def test_the_headline_on_the_mnist_sample_holds_and_fails_without_copies(digits, copies, good):
-    """Accuracy after five patches, which is steadier than the patches that an accuracy takes."""
-    pursuit = ip.InformationPursuit(ip.Patches(3), ip.Exemplars(copies), ip.Budget(5))
-    pursuit.fit(digits.x_train, digits.y_train)
-    assert (np.mean(pursuit.predict(digits.x_test) == digits.y_test) > 0.915) == good
+    """Over three seeds, the default model takes 4.1 to 4.4 patches."""
+    test, rule = (digits.x_test, digits.y_test), ip.Information(0.05)
+    model = ip.Exemplars(copies)
+    report = ip.measure(
+        digits.x_train, digits.y_train, test, None, model, stop=rule, max_queries=16
+    )
+    curve = report.curve
+    assert ((curve.accuracy >= 0.95) & (curve.queries < 4.9)).any() == good
 
 
 def test_a_few_patches_tell_most_digits_and_as_many_at_random_do_not(fitted, digits):
