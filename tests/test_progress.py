@@ -14,6 +14,14 @@ from numba.core import event
 from ipbook.progress import interruptible
 
 
+@pytest.fixture(autouse=True)
+def interrupts_are_heard():
+    """A job that a shell starts in the background ignores them."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("more_work", [0, 60])
 def test_an_interrupt_waits_for_an_import_to_finish(tmp_path, monkeypatch, more_work):
     (tmp_path / "slow.py").write_text("import signal\nsignal.raise_signal(2)\nwhole = True\n")
