@@ -57,6 +57,7 @@ refresh: $(READY)
 
 picture: $(READY)
 	$(BIN)/python book/_ext/readme_picture.py
+	$(BIN)/python book/_ext/readme_chart.py
 
 clean:
 	rm -rf _build

@@ -23,6 +23,10 @@ parts:
       - file: book/measuring/where-pursuit-looks
       - file: book/measuring/other-questions
       - file: book/measuring/other-measures
+  - caption: Practice
+    numbered: 1
+    chapters:
+      - file: book/practice/learning-to-ask
   - caption: Statistics
     numbered: 1
     chapters:

@@ -15,7 +15,7 @@ from ipbook.data.tables import read_text
 
 def is_texts(X: Any) -> bool:
     """Whether the inputs are one string each, as in a list of strings or a text column."""
-    if len(shape := getattr(X, "shape", ())) == 2 and shape[1] == 1:
+    if getattr(X, "shape", ())[1:] == (1,):
         X = as_frame(X).iloc[:, 0]
     return len(getattr(X, "shape", ())) < 2 and any(isinstance(item, str) for item in X)
 

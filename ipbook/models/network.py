@@ -99,6 +99,7 @@ class Network(nn.Module):
     centre: Tensor
     spread: Tensor
     scores: Tensor
+    baseline: Tensor
 
     def __init__(self, layout: Layout, n_classes: int, width: int) -> None:
         super().__init__()

@@ -82,7 +82,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
                 f"There are {len(examples.classes)} classes, and the limit is {MAX_CLASSES}. "
                 "Merge the rare ones, or bin the target if it is a quantity."
             )
-        vars(self).pop("model_", None)  # unfitted, should the rest fail
+        if hasattr(self, "model_"):
+            del self.model_  # unfitted, should the rest fail
         train, aside = examples, examples.only(np.zeros(len(examples.labels), dtype=bool))
         if any(hasattr(rule, "fit") for rule in self.stopping_rules()):
             train, aside = _set_aside(examples, self.seed)
@@ -93,8 +94,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
             self.queries_ = queries.fit(train.X, train.labels, self.seed)
             atoms = self.queries_.encode(train.X)
         self.classes_ = examples.classes
-        if len(shape := getattr(train.X, "shape", ())) == 2:
-            self.n_features_in_ = shape[1]
+        if len(getattr(train.X, "shape", ())) == 2:
+            self.n_features_in_ = train.X.shape[1]
         return train, aside, atoms
 
     def fit_model(self, train: Examples, aside: Examples, atoms: Array) -> Self:

@@ -144,6 +144,7 @@ class _Answers:
         if (coding := coding_of(queries, atom)) and coding.measured:
             splits = [box, *(child for child in box.children if child.children and not child.opens)]
             edges = cuts = np.unique([n.cut for n in splits if np.isfinite(n.cut or 0)])
+            assert coding.edges is not None
             if not _is_raw(queries, atom):
                 edges = coding.edges[np.ceil(cuts).astype(int) - 1]
             elif coding.kind != "number" and not (coding.edges % DAY).any():
@@ -156,7 +157,7 @@ class _Answers:
         """Some answers, with neighbours on a scale joined, and apart any unseen in training."""
         ordered, words = [answer for answer in answers if answer < self.n_ordered], []
         for run in np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1) if ordered else []:
-            if self.scale:
+            if self.scale and self.scale.edges is not None:
                 low = self.scale.edges[max(run[0] - 1, 0) : run[0]]
                 high = self.scale.edges[run[-1] : run[-1] + 1]
                 words.append(self.scale.at([*low, *high]).names[len(low)])

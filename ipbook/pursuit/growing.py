@@ -45,7 +45,7 @@ class Node:
     left: list[int] = field(default_factory=list)
     children: list["Node"] = field(default_factory=list)
 
-    def side(self, values: Array) -> Array:
+    def side(self, values: Array | float) -> Array:
         """The child, 0 or 1, that each value goes to."""
         if self.cut is None:
             return np.where(np.isin(np.nan_to_num(values, nan=-1), self.left), 0, 1)

@@ -76,7 +76,7 @@ class Embedder:
             inputs = self._processor(list(map(as_image, batch)), **options)
         both = getattr(network, "get_text_features" if text else "get_image_features", None)
         # Pictures are slow, and twice as quick on a processor that has bfloat16.
-        capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+        capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
         halved = not text and bool(capabilities.get("avx512_bf16"))
         with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=halved):
             output = (both or network)(**inputs.to(network.device))

@@ -81,6 +81,7 @@ class Similarity:
         items = as_items(train.X)
         embed = self._embedder(isinstance(items[0], str))
         vectors = embed(train.X)
+        shown: list[list[Any]]
         if self.phrases:
             phrases = list(dict.fromkeys(self.phrases))
             space = Space(np.zeros(vectors.shape[1]), None, _unit(embed(phrases)))

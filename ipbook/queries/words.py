@@ -139,7 +139,8 @@ class FittedWords:
     def marked(self, X: Any, asked: Array) -> list[tuple[str, bool]]:
         """The text of the one input in `X`, in pieces, with True for the words that were asked."""
         first = self.layout.n_queries - len(self.words)
-        wanted, pieces = {self.words[query - first] for query in asked if query >= first}, []
+        wanted = {self.words[query - first] for query in asked if query >= first}
+        pieces: list[tuple[str, bool]] = []
         for name in self.vocabulary:
             (text,) = as_texts(self._table(X)[name])
             found = np.zeros(len(text), dtype=bool)

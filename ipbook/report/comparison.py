@@ -85,7 +85,8 @@ def compare(
     counts = {judge.count_for(level, count) for judge in judges}
     count = counts.pop() if len(counts) == 1 else "queries"
     chosen = rule or choose_rule(judges, level, count)
-    notes, values, rows = _unlike([runs[0] for runs in tasks.values()]), {}, []
+    notes, rows = _unlike([runs[0] for runs in tasks.values()]), []
+    values: dict[str, Any] = {}
     for name, runs in tasks.items():
         found = [run._judge.find(level, rule, count, chosen) for run in runs]
         doubts = [
@@ -153,7 +154,7 @@ def _reseeded(one: Report, other: Report) -> bool:
         return [report.name, report.classes, report.rules, *(_unit(report, key) for key in _UNITS)]
 
     sizes = [report.setup["n_train"] + report.setup["n_test"] for report in (one, other)]
-    alike = settings(one) == settings(other) and np.isclose(*sizes, rtol=0.05)
+    alike = settings(one) == settings(other) and np.isclose(sizes[0], sizes[1], rtol=0.05)
     return bool(alike and one.name is not None and one.setup["seed"] != other.setup["seed"])
 
 

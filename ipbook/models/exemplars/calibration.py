@@ -7,7 +7,7 @@ asks them again, and the coefficients of its posterior are fitted on its own his
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -25,7 +25,7 @@ USUAL = Coefficients(early=(1.2, -0.1, 2.0, 3.0), late=(-0.2, 0.7, 0.0, 10.0))
 USUAL_FULL = Coefficients(early=(0.0, 0.6, 0.0, 9.0), late=(0.0, 0.6, 0.0, 9.0))
 # From its default, a setting tries the values along each path, with the share of the loss that a
 # step must save. A pilot, being sparse, gains more than the real bank from whatever fills gaps.
-PATHS = {
+PATHS: dict[str, list[tuple[tuple[float, ...], float]]] = {
     "shift": [((1.0, 2.5), 0.03)],
     "warp": [((0.35, 0.0), -0.015), ((1.3,), 0.03)],
     "blur": [((1.1,), 0.03), ((0.3,), 0.0)],
@@ -184,7 +184,7 @@ class Calibration:
 
 
 def _model(sample: Sample, distortion: Distortion, copies: int, seed: int) -> FittedPictures:
-    usual = {"coefficients": USUAL, "full_coefficients": USUAL_FULL}
+    usual: dict[str, Any] = {"coefficients": USUAL, "full_coefficients": USUAL_FULL}
     return FittedPictures(sample=sample, settings=distortion, copies=copies, seed=seed, **usual)
 
 
