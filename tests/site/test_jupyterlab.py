@@ -120,7 +120,9 @@ def answer_the_oracle(page):
     oracle = page.locator(".widget-vbox").filter(has_text="Start again")
     status = oracle.get_by_role("status")
     expect(status).to_have_text("Question 1: signs", timeout=PATIENCE)
-    expect(oracle.locator(".widget-vbox .widget-html")).to_have_text(["fever", "$a$ <b>rash"])
+    expect(oracle.locator(":scope > .widget-vbox > .widget-html")).to_have_text(
+        ["fever", "$a$ <b>rash"]
+    )
     for menu in oracle.get_by_role("combobox").all():
         menu.select_option("yes")
     oracle.get_by_role("button", name="Answer").click()

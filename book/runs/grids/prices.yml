@@ -14,7 +14,7 @@ runs:
       treadmill: [86.3, [exang, oldpeak, slope]]
   - name: thyroid
     data: $IPBOOK_DATA/tables/thyroid.csv.gz
-    folds: 3
+    folds: 2
     drop: [FTI]
     costs: {TSH: 20.68, T3: 9.31, TT4: 12.41, T4U: 9.31}
     fees:
