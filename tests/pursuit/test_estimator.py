@@ -48,7 +48,7 @@ def test_an_interview_asks_what_pursuit_would(pursuit):
 def test_a_bad_answer_loses_nothing(pursuit):
     interview = pursuit.interview()
     query = interview.ask()
-    with pytest.raises(ValueError, match="'maybe' is not an answer"):
+    with pytest.raises(ValueError, match="should hold numbers, but has 'maybe'"):
         interview.tell("maybe")
     assert interview.ask() == query and len(interview.trace) == 0
 
