@@ -35,6 +35,8 @@ class WordCounts:
     θ maximises log p(label | atoms) + λ log p(atoms | label), which lies between logistic
     regression and plain counting (Bouchard and Triggs, 2004). λ, the smoothing and an inverse
     temperature for whole inputs are chosen on held-out training rows.
+
+    The fitted model, and so a saved pursuit, keeps which words each training text had.
     """
 
     def fit(self, sample: Sample, seed: int, device: str | None) -> "FittedWordCounts":

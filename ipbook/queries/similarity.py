@@ -45,8 +45,8 @@ class Similarity:
             they need a model that also reads, such as CLIP.
         n: The most questions to make. The default is six for each answer, up to 600.
         revision: The model's branch, tag or commit on the Hub. The default is the latest.
-        size: The side at which the model sees pictures. Half of its usual side, which is the
-            default, is four times as quick and less accurate.
+        size: The side at which the model sees pictures. The default is its usual side. Half of
+            that is about four times as quick.
         device: Where to embed, `"cpu"` or `"cuda"`. The default is CUDA when there is one.
 
     One `Similarity` embeds each input once, however many measurements it is used in.
