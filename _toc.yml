@@ -27,6 +27,7 @@ parts:
     numbered: 1
     chapters:
       - file: book/practice/learning-to-ask
+      - file: book/practice/text-and-photographs
   - caption: Statistics
     numbered: 1
     chapters:
