@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ipbook.batch import load_record
@@ -15,3 +16,11 @@ def test_the_results_are_the_records(name):
     ours = [f"{task['questions'][rule][0]:.2f}" for rule in ("confidence", "information")]
     cells = [name, f"{task['level']:.2%}", str(task["published"]), *ours]
     assert f"| {' | '.join(cells)} |" in README.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("method", ["pursuit", "fixed list", "tree"])
+def test_the_figures_for_tables_are_the_records(method):
+    tables = ["spam", "thyroid", "adult", "physionet", "letter"]
+    records = [load_record(f"budgets/{name},seed={seed}") for name in tables for seed in range(3)]
+    mean = np.mean([record.results["accuracy"][method] for record in records])
+    assert f" {mean:.1%}" in README.read_text(encoding="utf-8")
