@@ -28,6 +28,7 @@ parts:
     chapters:
       - file: book/practice/learning-to-ask
       - file: book/practice/text-and-photographs
+      - file: book/practice/priced-diagnosis
   - caption: Statistics
     numbered: 1
     chapters:
