@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from ipbook.arrays import Array
 from ipbook.data.splits import Examples, hold_out, n_examples
-from ipbook.models.protocol import HeldOut, Model, Sample
+from ipbook.models.protocol import FittedModel, HeldOut, Model, Sample
 from ipbook.progress import interruptible
 from ipbook.pursuit import saving
 from ipbook.pursuit.calibration import MOST, calibrate
@@ -51,6 +51,8 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
     proved overconfident on training examples that were held out.
     """
 
+    model_: FittedModel[Any]
+
     def __init__(
         self,
         queries: QuerySet | None = None,
@@ -82,7 +84,7 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
                 f"There are {len(examples.classes)} classes, and the limit is {MAX_CLASSES}. "
                 "Merge the rare ones, or bin the target if it is a quantity."
             )
-        if hasattr(self, "model_"):
+        if self.__sklearn_is_fitted__():
             del self.model_  # unfitted, should the rest fail
         train, aside = examples, examples.only(np.zeros(len(examples.labels), dtype=bool))
         if any(hasattr(rule, "fit") for rule in self.stopping_rules()):
