@@ -27,8 +27,8 @@ parts:
     numbered: 1
     chapters:
       - file: book/practice/learning-to-ask
-      - file: book/practice/text-and-photographs
       - file: book/practice/priced-diagnosis
+      - file: book/practice/text-and-photographs
   - caption: Statistics
     numbered: 1
     chapters:
