@@ -165,7 +165,7 @@ def fixed_lists(
 def _gains(sample: Sample, residuals: Array, beliefs: Array, weights: Array) -> Array:
     """What one step of boosting on each atom's values would gain, beyond what chance gives."""
     cells, sizes = sparse.coo_array(sample.atoms), sample.layout.n_values
-    firsts = np.cumsum(sizes) - sizes
+    firsts = sample.layout.first_values
     places = (firsts[cells.col] + cells.data.astype(int), cells.row)
     members = sparse.csr_array((np.ones(cells.nnz), places), (sizes.sum(), len(weights)))
 

@@ -63,7 +63,7 @@ class Bank:
     @cached_property
     def first_rows(self) -> Array:
         """The row of `terms` for each atom's value 0."""
-        return np.cumsum(self.layout.n_values) - self.layout.n_values
+        return self.layout.first_values
 
     def start(self, hidden: Array) -> Array:
         """L before any answer, in whole blocks, with the copies of these examples excluded."""

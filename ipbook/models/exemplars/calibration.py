@@ -179,7 +179,7 @@ class Calibration:
         labels, prior = self.sample.labels, self.sample.prior
         found = found[:: len(found) * len(prior) // MAX_SCORES + 1]
         examples, features, n_seen, counts = map(np.array, zip(*found, strict=True))
-        weights = counts * (prior * len(labels) / np.bincount(labels))[labels[examples]]
+        weights = counts * self.sample.weights[examples]
         return examples, Cases(features, n_seen, labels[examples], weights)
 
 
