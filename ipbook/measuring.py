@@ -64,9 +64,7 @@ def measure(
         queries, model, stop, seed, device, max_queries=max_queries, balanced=balanced
     )
     _check(metric, pursuit.stopping_rules())
-    data = split(X, y, groups, test, cv or None, seed)
-    if cv is None and test is None and (cv := _usual_folds(data.examples.X, data.examples.groups)):
-        data = split(X, y, groups, test, cv, seed)
+    data = split(X, y, groups, test, cv, seed)
     pursuit.queries = screened(queries, data.examples.X, data.examples.labels)
     folds = [run_fold(pursuit, train, tested) for train, tested in data.folds]
     setup = {
@@ -82,19 +80,12 @@ def measure(
         "n_test": sum(len(fold.test.traces) for fold in folds),
         "copies_in_test": data.copies_in_test,
         "n_classes": len(pursuit.classes_),
-        "split": "given" if test is not None else f"{cv} folds" if cv else "held out",
+        "split": data.kind,
         "max_queries": pursuit.max_queries_ if max_queries == "auto" else max_queries,
         "seed": seed,
     }
     setup = json.loads(json.dumps(setup, default=lambda value: np.asarray(value).tolist()))
     return Report.of(folds, pursuit, setup, name, data.notes)
-
-
-def _usual_folds(X: Any, groups: Any) -> int | None:
-    """One split of a small table is a matter of luck. Pictures cost too much to fit often."""
-    flat = len(getattr(X, "shape", ())) == 2 or np.ndim(next(iter(X))) < 2
-    folds = min(4 if len(groups) <= 600 else 3, len(np.unique(groups)) // 2)
-    return folds if len(groups) <= 2000 and folds > 1 and flat else None
 
 
 def _check(metric: str, rules: tuple[Rule, ...]) -> None:

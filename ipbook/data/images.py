@@ -11,8 +11,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from ipbook.arrays import Array
-from ipbook.data.cells import tidy
 from ipbook.data.checks import Size, checked, shape_for
+from ipbook.data.frames import tidy
 from ipbook.progress import progress
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm"}

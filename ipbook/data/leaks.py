@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import pdtrc
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.cells import ColumnType, as_frame, as_numbers, is_prose, match_columns
+from ipbook.data.frames import ColumnType, as_frame, as_numbers, is_prose, match_columns
 
 MANY = 20
 THINGS = (

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ipbook.arrays import Array
-from ipbook.data.cells import class_numbers, number_classes, same_names
+from ipbook.data.frames import class_numbers, number_classes, same_names
 from ipbook.data.leaks import find_copies
 
 NEVER = -1
@@ -73,8 +73,9 @@ class Examples(NamedTuple):
 
 
 class Split(NamedTuple):
-    """All the examples, pairs of training and test examples, and any warnings about them."""
+    """The kind of split in words, all the examples, their folds, and any warnings about them."""
 
+    kind: str
     examples: Examples
     folds: Iterator[tuple[Examples, Examples]]
     notes: list[str]
@@ -84,15 +85,19 @@ class Split(NamedTuple):
 def split(
     X: Any, y: Any, groups: Any = None, test: Any = None, cv: int | None = None, seed: int = 0
 ) -> Split:
-    """Test on the user's own `test` set, on each of `cv` folds, or on a stratified quarter."""
+    """Test on the user's own `test` set, on each of `cv` folds, or on a stratified quarter.
+
+    Without `test`, `cv=None` gives a small table a few folds, and `cv=False` never does.
+    """
     examples = Examples.of(X, y, groups)
     names = _named_groups(X, groups)[1]
     if test is not None:
-        if cv is not None:
+        if cv:
             raise ValueError("cv makes its own test sets. Give either test or cv, not both.")
         return _given(examples, names, test)
     labels, classes, n_groups = examples.labels, examples.classes, examples.groups.max() + 1
-    if cv is not None and (not isinstance(cv, int | np.integer) or not 2 <= cv <= n_groups):
+    cv = _usual_folds(examples) if cv is None else cv
+    if cv and (not isinstance(cv, int | np.integer) or not 2 <= cv <= n_groups):
         raise ValueError(
             f"cv must be a number of folds from 2 to {n_groups}, the number of "
             f"{'groups' if len(names) else 'distinct examples'}, not {cv!r}."
@@ -118,7 +123,15 @@ def split(
             "Each was kept on the same side of every split as its original."
         )
     pairs = ((examples.only(folds != fold), examples.only(folds == fold)) for fold in used)
-    return Split(examples, pairs, notes)
+    return Split(f"{cv} folds" if cv else "held out", examples, pairs, notes)
+
+
+def _usual_folds(examples: Examples) -> int:
+    """One split of a small table is a matter of luck. Pictures cost too much to fit often."""
+    X, n = examples.X, len(examples.labels)
+    flat = len(getattr(X, "shape", ())) == 2 or np.ndim(next(iter(X))) < 2
+    folds = min(4 if n <= 600 else 3, len(np.unique(examples.groups)) // 2)
+    return folds if n <= 2000 and folds > 1 and flat else 0
 
 
 def _given(train: Examples, training_groups: Array, test: Any) -> Split:
@@ -139,7 +152,7 @@ def _given(train: Examples, training_groups: Array, test: Any) -> Split:
         f"{count:,} of the {len(tested.labels):,} test examples are copies of training examples, "
         "which flatters the result. Remove them, or leave test out."
     )
-    return Split(train, iter([(train, tested)]), [note] if count else [], count)
+    return Split("given", train, iter([(train, tested)]), [note] if count else [], count)
 
 
 def n_examples(X: Any) -> int:

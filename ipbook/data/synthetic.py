@@ -8,8 +8,8 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.cells import as_labels
 from ipbook.data.checks import checked
+from ipbook.data.frames import as_labels
 
 ROWS = {1: [""], 2: ["top", "bottom"], 3: ["top", "middle", "bottom"]}
 COLUMNS = {1: [""], 2: ["left", "right"], 3: ["left", "centre", "right"]}

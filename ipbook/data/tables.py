@@ -19,7 +19,9 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from ipbook.data.cells import (
+from ipbook.data.checks import check_table_size, checked
+from ipbook.data.dates import split_date
+from ipbook.data.frames import (
     FEW_NUMBERS,
     GAPS,
     ColumnType,
@@ -30,8 +32,6 @@ from ipbook.data.cells import (
     same_names,
     tidy,
 )
-from ipbook.data.checks import check_table_size, checked
-from ipbook.data.dates import split_date
 
 MAX_TEXT_BYTES = 200_000_000
 BLOCK = 1 << 16

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.data.cells import as_frame, in_words, tidy
+from ipbook.data.frames import as_frame, in_words, tidy
 from ipbook.data.images import files_in
 from ipbook.data.tables import read_text
 

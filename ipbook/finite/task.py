@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.cells import as_labels, number_classes
+from ipbook.data.frames import as_labels, number_classes
 from ipbook.finite import inputs
 from ipbook.finite.information import column_information
 from ipbook.models.protocol import TIE

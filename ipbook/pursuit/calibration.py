@@ -10,7 +10,7 @@ from ipbook.arrays import Array
 from ipbook.models.protocol import HeldOut, Sample
 from ipbook.pursuit.loop import Asker, tempered
 from ipbook.pursuit.rules import Confidence, first_reached
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 
 MOST, MOST_PICTURES = 1000, 500  # held-out examples to pursue
 LEVELS = np.array([0.7, 0.8, 0.9, 0.95, 0.98, 0.99])

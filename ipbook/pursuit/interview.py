@@ -9,7 +9,7 @@ import numpy as np
 
 from ipbook.arrays import Array, as_array
 from ipbook.pursuit.loop import Asker, Node
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 from ipbook.queries.coding import Coding
 from ipbook.queries.columns import FittedColumns
 from ipbook.queries.layout import FittedQueries

@@ -12,7 +12,7 @@ from ipbook.arrays import Array
 from ipbook.models.protocol import FittedModel, Reveal
 from ipbook.progress import progress
 from ipbook.pursuit.rules import Rule
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 from ipbook.queries.layout import Layout
 
 DENSE_CELLS = 50_000_000  # how much of a sparse array is spelled out at once

@@ -12,7 +12,7 @@ from scipy.special import bdtr
 
 from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 
 # Round numbers from 0.09 down, about evenly spaced on a logarithmic scale.
 _STEPS = np.array([9, 8, 7, 6, 5, 4.5, 4, 3.5, 3, 2.5, 2, 1.75, 1.5, 1.25, 1])

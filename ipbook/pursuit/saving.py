@@ -31,7 +31,7 @@ VERSION = 1
 
 # The classes that a file may name. Each is rebuilt by calling it with its fields.
 CLASSES = {
-    "data.cells": ["ColumnType"],
+    "data.frames": ["ColumnType"],
     "data.dates": ["Calendar"],
     "data.leaks": ["Schema"],
     "models.auto": ["Auto", "Blend"],

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.data.cells import FEW_NUMBERS, ColumnType, as_numbers, in_words, same_names, tidy
+from ipbook.data.frames import FEW_NUMBERS, ColumnType, as_numbers, in_words, same_names, tidy
 from ipbook.queries.bins import between, find_edges
 
 MAX_VALUES = 254  # with "missing" and "other", an answer fits in a byte

@@ -12,8 +12,8 @@ import pydantic
 from pydantic import AfterValidator, Field, FiniteFloat
 
 from ipbook.arrays import Array
-from ipbook.data.cells import ColumnType, match_columns, same_names
 from ipbook.data.checks import STRICT, call_text
+from ipbook.data.frames import ColumnType, match_columns, same_names
 from ipbook.data.leaks import Schema
 from ipbook.queries.coding import MAX_VALUES, Coding
 from ipbook.queries.layout import Layout

@@ -11,8 +11,8 @@ import pandas as pd
 import pydantic
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.cells import as_numbers
 from ipbook.data.checks import STRICT
+from ipbook.data.frames import as_numbers
 from ipbook.data.leaks import Schema
 from ipbook.queries.columns import warn_about
 from ipbook.queries.layout import Layout

@@ -9,8 +9,7 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.pursuit.rules import Rule
-from ipbook.pursuit.trace import Trace
-from ipbook.pursuit.traces import Traces
+from ipbook.pursuit.traces import Trace, Traces
 from ipbook.queries.layout import FittedQueries
 
 

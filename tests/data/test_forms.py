@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 import ipbook as ip
-from ipbook.data.cells import as_labels
+from ipbook.data.frames import as_labels
 from ipbook.data.splits import split
 from ipbook.queries import screened
 
@@ -42,7 +42,7 @@ def random_table(seed, n=120):
 
 def result(X, y):
     """Everything that the model is given, on each side of the split, and the answers in words."""
-    data = split(X, y)
+    data = split(X, y, cv=False)
     ((train, tested),) = data.folds
     fitted = screened(None, X, data.examples.labels).fit(train.X, train.labels, 0)
     atoms = [fitted.encode(side.X).tolist() for side in (train, tested)]
@@ -129,5 +129,5 @@ def test_one_hot_labels_in_lists_are_named():
 )
 def test_each_side_of_a_split_keeps_the_form_given(form):
     X = form({"a": range(8), "b": range(8)})
-    ((train, tested),) = split(X, [0, 1] * 4).folds
+    ((train, tested),) = split(X, [0, 1] * 4, cv=False).folds
     assert type(train.X) is type(tested.X) is type(X)

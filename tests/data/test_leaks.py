@@ -96,7 +96,7 @@ def honest_tables(n):
 @pytest.mark.parametrize("n", [400, 3000])
 def test_honest_repeats_stay_apart(n):
     for name, (X, y) in honest_tables(n).items():
-        data = split(X, y)
+        data = split(X, y, cv=False)
         assert data.examples.groups.max() + 1 > 0.99 * len(y), name
         assert not any("copies" in note for note in data.notes), name
 

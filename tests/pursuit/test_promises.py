@@ -11,7 +11,7 @@ import ipbook as ip
 from ipbook.data.splits import Examples
 from ipbook.models.baselines import DecisionTree
 from ipbook.models.naive_bayes import NaiveBayes
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 
 
 class Boastful:

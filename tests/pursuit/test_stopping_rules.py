@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ipbook import Budget, Confidence, Information
-from ipbook.pursuit.trace import Trace
+from ipbook.pursuit.traces import Trace
 
 
 def trace_of(confidence=None, bits=None, exhausted=False):
