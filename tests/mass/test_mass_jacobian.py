@@ -142,6 +142,15 @@ def test_probes_add_up_to_the_exact_gradient(monkeypatch, make, probes, weight):
     torch.testing.assert_close(total, exact[1])
 
 
+@pytest.mark.cuda
+def test_a_gpu_gives_the_same_value_and_gradient_as_the_cpu():
+    network, x, results = ResNet20(3), torch.randn(6, 3, 8, 8), []
+    for device in ("cpu", "cuda"):
+        log_j = forward_with_log_jacobian(network.to(device), x.to(device), 2, probe=False)[1]
+        results.append((log_j.detach().cpu(), gradient(log_j.sum(), network).cpu()))
+    torch.testing.assert_close(*results)
+
+
 def test_probes_are_fair_signs():
     signs = jacobian._signs(torch.empty(4000, 3))
     torch.testing.assert_close(signs.T @ signs / 4000, torch.eye(3), atol=0.05, rtol=0)
