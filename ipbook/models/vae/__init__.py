@@ -9,7 +9,7 @@ from ipbook.devices import resolve_device
 from ipbook.models.protocol import Model, Sample
 from ipbook.models.vae.fitting import fit_networks
 from ipbook.models.vae.inference import FittedVAEFlow
-from ipbook.models.vae.settings import ASKING, PRESETS, VAESettings, checked
+from ipbook.models.vae.settings import ASKING, PRESETS, VAESettings
 from ipbook.models.vae.storage import NetworkWeights, load_weights
 
 
@@ -66,7 +66,7 @@ class VAEFlow:
         if preset not in list(PRESETS):
             raise ValueError(f"There is no preset {preset!r}. Use one of {list(PRESETS)}.")
         self.preset, self.checkpoint, self._changes = preset, checkpoint, settings
-        self.settings = checked({**PRESETS[preset], **settings})
+        self.settings = VAESettings(**PRESETS[preset] | settings)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments that make this model again."""
@@ -98,9 +98,8 @@ class VAEFlow:
         have the size and the classes that it was trained on.
         """
         weights, saved = load_weights(Path(path).expanduser())
-        changed = checked({**saved.model_dump(), **settings})
-        fixed = sorted(set(settings) - ASKING)
-        if fixed:
+        changed = VAESettings(**saved.model_dump() | settings)
+        if fixed := sorted(set(settings) - ASKING):
             raise ValueError(
                 f"{fixed[0]} was fixed by training. A saved model can change only "
                 f"{', '.join(sorted(ASKING))}."
@@ -131,7 +130,7 @@ class TrainedVAEFlow:
 
 
 def _describe(preset: str, settings: VAESettings) -> str:
-    usual = checked(PRESETS[preset])
+    usual = VAESettings(**PRESETS[preset])
     changes = [f", {name}={value!r}" for name, value in settings if value != getattr(usual, name)]
     return f"VAEFlow({preset!r}{''.join(changes)})"
 

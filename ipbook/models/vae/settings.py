@@ -2,15 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 
 class VAESettings(BaseModel):
@@ -85,18 +77,3 @@ _TINY = {
     "pool": 10_000,
 }
 PRESETS: dict[str, dict[str, Any]] = {"paper": {}, "cpu": _CPU, "tiny": _TINY}
-
-
-def checked(values: dict[str, Any]) -> VAESettings:
-    """Settings from names and values, or a ValueError that says which is wrong."""
-    unknown = sorted(set(values) - set(VAESettings.model_fields))
-    if unknown:
-        raise ValueError(
-            f"VAEFlow has no setting {unknown[0]!r}. It has {', '.join(VAESettings.model_fields)}."
-        )
-    try:
-        return VAESettings(**values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        raise ValueError(f"{name} cannot be {values[name]!r}. {first['msg']}.") from None

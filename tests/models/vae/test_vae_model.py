@@ -203,9 +203,9 @@ def test_files_that_cannot_be_loaded_say_why(saved, tmp_path):
     ("arguments", "cause"),
     [
         ({"preset": "gpu"}, "no preset 'gpu'"),
-        ({"epochs": 3}, "no setting 'epochs'"),
-        ({"samples": 0}, "samples cannot be 0"),
-        ({"beta": float("nan")}, "beta cannot be nan"),
+        ({"epochs": 3}, r"epochs\s+Extra inputs"),
+        ({"samples": 0}, r"samples\s+Input should be greater than 0"),
+        ({"beta": float("nan")}, r"beta\s+Input should be a finite number"),
         ({"inference": "langevin"}, "'recursive', 'weighted' or 'pool'"),
     ],
 )
