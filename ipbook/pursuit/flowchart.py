@@ -91,7 +91,7 @@ class Flowchart:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a picture (.svg), or a page (.html) that takes a person through the questions."""
-        path = Path(path).expanduser()
+        path = Path(path)
         if path.suffix.lower() not in (".svg", ".html", ".htm"):
             raise ValueError(f"A chart is saved as .svg or .html, not as {path.name!r}.")
         with atomic_write(path) as partial:

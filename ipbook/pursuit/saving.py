@@ -1,12 +1,10 @@
-"""Files without pickle: a compressed .npz of arrays, one of which holds a JSON header.
+"""A fitted pursuit as a JSON header and some arrays, without pickle.
 
 In the header, None, truth values, numbers and text stand for themselves. Anything else is a pair
 `[kind, content]`. Reading builds only the kinds listed here, so a file can run no code.
 """
 
 import datetime as dt
-import io
-import json
 import os
 from collections.abc import KeysView, Mapping
 from dataclasses import fields, is_dataclass
@@ -16,7 +14,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 from uuid import UUID
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -24,7 +21,7 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from ipbook.arrays import Array
-from ipbook.files import atomic_write, check_version
+from ipbook.files import read_npz, write_npz
 from ipbook.pursuit.flowchart import trees
 
 VERSION = 1
@@ -99,19 +96,16 @@ def save(pursuit: Any, path: str | os.PathLike[str]) -> None:
         learned["trees_"] = trees(pursuit)
     arrays: dict[str, Array] = {}
     header = {"settings": to_json(pursuit, arrays), "learned": to_json(learned, arrays)}
-    write(path, "pursuit", VERSION, header, arrays)
+    write_npz(path, "pursuit", header | {"version": VERSION}, arrays)
 
 
 def load_pursuit(path: str | os.PathLike[str], device: str | None = None) -> Any:
     """Open a file that `pursuit.save` wrote. It will run on `device`, chosen as in fitting."""
-    header, arrays = read(path, "pursuit", VERSION)
-    try:
+    with read_npz(path, "pursuit", VERSION) as (header, arrays):
         pursuit = from_json(header["settings"], arrays, device)
         learned = from_json(header["learned"], arrays, device)
         vars(pursuit).update({name: learned[name] for name in learned if name.endswith("_")})
         pursuit.stopping_rules()
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise damaged(path, "pursuit") from error
     return pursuit
 
 
@@ -182,45 +176,3 @@ def _fields(value: Any) -> dict[str, Any]:
     else:
         given = value._asdict() if hasattr(value, "_asdict") else value.get_params(deep=False)
     return given | dict.fromkeys(given.keys() & {"held_out", "device"})
-
-
-def write(
-    path: str | os.PathLike[str],
-    kind: str,
-    version: int,
-    header: dict[str, Any],
-    arrays: dict[str, Array],
-) -> None:
-    """Write a file of one `kind`, such as "report", whole or not at all."""
-    text = json.dumps({"format": f"ipbook {kind}", "version": version, **header})
-    contents: dict[str, Any] = {"header": np.frombuffer(text.encode(), dtype=np.uint8), **arrays}
-    with atomic_write(Path(path).expanduser()) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **contents)
-
-
-def read(
-    path: str | os.PathLike[str], kind: str, version: int
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and arrays of a file of this `kind`, whose version is `version` or older."""
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            archive = ZipFile(file)  # reading each member to its end tests the checksum
-            arrays = {
-                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
-                for name in archive.namelist()
-            }
-            header = json.loads(arrays.pop("header").tobytes())
-            form, found = header["format"], header["version"]
-        except Exception as error:  # damage makes zipfile and NumPy raise errors of many kinds
-            raise damaged(path, kind) from error
-    if form != f"ipbook {kind}":
-        raise damaged(path, kind)
-    check_version(path, kind, found, version)
-    return header, arrays
-
-
-def damaged(path: str | os.PathLike[str], kind: str) -> ValueError:
-    """The error for a file that cannot be read."""
-    return ValueError(
-        f"{path} is damaged or is not a {kind}. Give a file written by {kind}.save(path)."
-    )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from ipbook.arrays import Array
 from ipbook.report.curves import Level, interval
 from ipbook.report.findings import choose_rule
-from ipbook.report.report import Report
+from ipbook.report.report import EXPORTS, Report
 
 # What must agree for numbers of questions to be in the same unit.
 _UNITS = {"queries": "queries", "model": "models", "metric": "metrics"}
@@ -51,9 +52,11 @@ class Comparison:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained `.html` page, or the plot as `.pdf`, `.svg` or `.png`."""
+        if Path(path).suffix.lower() not in EXPORTS:
+            raise ValueError(f"{path} must end in one of {EXPORTS}.")
         from ipbook.report import page
 
-        page.export(path, "Comparison", lambda: page.comparison_html(self, False), self.plot)
+        page.export(self, path, "Comparison", page.comparison_html)
 
     def __repr__(self) -> str:
         return self.table.to_string(float_format="{:.3f}".format)

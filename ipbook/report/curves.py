@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
-from ipbook.report.outcomes import Outcomes, Stops
+from ipbook.report.storage import Outcomes
 
 COUNTS = ("queries", "cost", "paper_queries")
 RESAMPLES = 1000
@@ -71,7 +71,6 @@ class Bootstrap:
     groups: Array
     balanced: bool
     seed: int
-    resamples: int = RESAMPLES
     folds: Array | None = None
 
     def mean(self, values: Array) -> Array:
@@ -99,7 +98,7 @@ class Bootstrap:
         groups = np.unique(self.groups, return_inverse=True)[1]
         n, n_folds = groups.max() + 1, 0 if self.folds is None else self.folds.max() + 1
         size = (n + 1) // 2 if n_folds == 1 else n
-        for _ in range(self.resamples // 100):
+        for _ in range(RESAMPLES // 100):
             draws = [np.bincount(rng.integers(n, size=size), minlength=n) for _ in range(100)]
             weights = np.array(draws, dtype=float)[:, groups]
             if n_folds > 1:
@@ -124,9 +123,12 @@ class Curves:
     """
 
     outcomes: Outcomes
-    stops: dict[str, Stops]
     bootstrap: Bootstrap
-    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
+    _cache: dict[Any, tuple[Array, Array]] = field(default_factory=dict, init=False)
+
+    @property
+    def rules(self) -> list[str]:
+        return list(self.outcomes.stops)
 
     @cached_property
     def accuracies(self) -> Landmarks:
@@ -142,7 +144,7 @@ class Curves:
 
     def table(self, rule: str) -> pd.DataFrame:
         """One rule's rows of `Report.curve`."""
-        stops, (counts, accuracy) = self.stops[rule], self.resampled(rule, "queries")
+        stops, (counts, accuracy) = self.outcomes.stops[rule], self.resampled(rule, "queries")
         paper_counts, paper_accuracy = self.resampled(rule, "paper_queries")
         columns = {
             "rule": rule,
@@ -162,9 +164,9 @@ class Curves:
         """Counts and scores, resamples × thresholds, and in a last column at the traces' end."""
         if count not in COUNTS:
             raise ValueError(f"There is no count {count!r}. Use one of {list(COUNTS)}.")
-        if rule not in self.stops:
-            raise ValueError(f"This report has no rule {rule!r}. Use one of {list(self.stops)}.")
-        of, stops = self.outcomes, self.stops[rule]
+        if rule not in self.rules:
+            raise ValueError(f"This report has no rule {rule!r}. Use one of {self.rules}.")
+        of, stops = self.outcomes, self.outcomes.stops[rule]
         if count == "paper_queries" and np.array_equal(stops.paper, stops.asked):
             count = "queries"
         if (key := (rule, count, by_loss)) not in self._cache:
@@ -174,8 +176,7 @@ class Curves:
             scores = -of.losses[steps] if by_loss else of.guesses[steps] == of.labels[:, None]
             counts = of.spent[steps] if count == "cost" else asked
             self._cache[key] = self.bootstrap.mean(counts), self.bootstrap.accuracy(scores)
-        counts, scores = self._cache[key]
-        return counts, scores
+        return self._cache[key]
 
     def targets(self, level: Level, by_loss: bool = False) -> Array:
         """The score to reach, in each resample."""
@@ -188,7 +189,7 @@ class Curves:
 
     def effort(self, rule: str, level: Level, count: str, by_loss: bool) -> Array:
         """What a rule needs for a level, or for as near as any gets, in each resample."""
-        top = np.max([self.resampled(r, count, by_loss)[1].max(axis=1) for r in self.stops], axis=0)
+        top = np.max([self.resampled(r, count, by_loss)[1].max(axis=1) for r in self.rules], axis=0)
         counts, scores = self.resampled(rule, count, by_loss)
         needed = crossing(counts, scores, np.minimum(self.targets(level, by_loss), top))
         return np.asarray(np.minimum(needed, counts[:, -1]))

@@ -10,6 +10,7 @@ import numpy as np
 from ipbook.arrays import Array
 from ipbook.models.protocol import TIE
 from ipbook.report.curves import Bootstrap, Curves, Estimate, Level, crossing, interval, share_ahead
+from ipbook.report.storage import Outcomes
 
 # Held-out rows are few, so close calls go to the rule that can give up on an ambiguous input, and
 # against the one that ignores the answers.
@@ -59,32 +60,21 @@ class Finding:
         )
 
 
-@dataclass(frozen=True, eq=False)
 class Judge:
-    """A report's curves. One `released` with the first file format keeps that release's method."""
+    """A report's curves. One `released` with the first file format keeps that release's method.
 
-    test: Curves
-    held_out: Curves | None
-    setup: dict[str, Any]
-    released: bool
+    `usual` is the level of the headline.
+    """
 
-    @classmethod
-    def of(cls, test: Any, held_out: Any, setup: dict[str, Any]) -> "Judge":
-        """From the outcomes and stops of the test examples, and of any held-out ones."""
-        released = setup.get("measured by version") == 1
+    def __init__(self, test: Outcomes, held_out: Outcomes | None, setup: dict[str, Any]) -> None:
+        def curves(of: Outcomes, folds: Array | None = None) -> Curves:
+            balanced = setup["metric"] == "balanced_accuracy"
+            return Curves(of, Bootstrap(of.labels, of.groups, balanced, setup["seed"], folds))
 
-        def curves(part: Any, **options: Any) -> Curves:
-            of, balanced = part[0], setup["metric"] == "balanced_accuracy"
-            bootstrap = Bootstrap(of.labels, of.groups, balanced, setup["seed"], **options)
-            return Curves(of, part[1], bootstrap)
-
-        tested = curves(test, folds=None if released else test[0].folds)
-        return cls(tested, held_out and curves(held_out), setup, released)
-
-    @property
-    def usual(self) -> Level:
-        """The level of the headline."""
-        return Level("relative_accuracy", 0.99) if self.released else Level("gain", 0.95)
+        self.setup, self.released = setup, setup.get("measured by version") == 1
+        self.test = curves(test, None if self.released else test.folds)
+        self.held_out = curves(held_out) if held_out else None
+        self.usual = Level("relative_accuracy", 0.99) if self.released else Level("gain", 0.95)
 
     @cached_property
     def learned(self) -> bool:
@@ -117,7 +107,7 @@ class Judge:
         count, by_loss = self.count_for(level, count), self.by_loss(level)
         name = rule or chosen or choose_rule([self], level, count)
         values, won = self._needed(name, level, count, beyond=not (rule or self.released))
-        names, own = list(self.test.stops), not (rule or chosen)
+        names, own = self.test.rules, not (rule or chosen)
         if own and self.released:
             values = np.min([self._needed(n, level, count, False)[0] for n in names], axis=0)
         elif own and self.held_out:  # another run might choose another rule
@@ -161,9 +151,8 @@ class Judge:
             return self.test.effort(rule, level, count, False)[:1]
         if self.held_out is None:
             return np.ones(1)
-        return self.held_out.effort(rule, level, count, self.by_loss(level)) * HANDICAPS.get(
-            rule, 1
-        )
+        effort = self.held_out.effort(rule, level, count, self.by_loss(level))
+        return effort * HANDICAPS.get(rule, 1)
 
     def doubts(self) -> list[str]:
         """What is wrong with the whole measurement, at any level."""
@@ -179,7 +168,8 @@ class Judge:
 
     def _limit(self, rule: str, level: Level, by_loss: bool) -> list[str]:
         """A note if the limit on questions ended many traces before the level was reached."""
-        share = self.test.stops[rule].cut_off[:, self.test.place(rule, level, by_loss)].mean()
+        place = self.test.place(rule, level, by_loss)
+        share = self.test.outcomes.stops[rule].cut_off[:, place].mean()
         note = (
             f"The limit of {self.setup['max_queries']} questions cut off {share:.0%} of the traces "
             "at this level, so the figure depends on it. Raise max_queries= to see by how much."
@@ -200,7 +190,7 @@ def choose_rule(judges: Sequence[Judge], level: Level, count: str) -> str:
 
     The mean over resamples is steadier than any one crossing.
     """
-    names = [name for name in judges[0].test.stops if all(name in j.test.stops for j in judges)]
+    names = [name for name in judges[0].test.rules if all(name in j.test.rules for j in judges)]
     if not names:
         raise ValueError("These reports share no stopping rule. Measure them with the same stop=.")
     costs = [sum(np.log(j.effort(n, level, count).mean() + 1e-6) for j in judges) for n in names]

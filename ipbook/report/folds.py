@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,16 +16,9 @@ from ipbook.pursuit.estimator import InformationPursuit
 from ipbook.pursuit.loop import tempered
 from ipbook.pursuit.traces import Traces
 from ipbook.report import reference
-from ipbook.report.outcomes import Outcomes, Questions, Stops, log_losses
+from ipbook.report.storage import Part, Questions, log_losses
 
 OWN = "the model"
-
-
-class Part(NamedTuple):
-    """Some examples' traces, and their arrays for `Outcomes`."""
-
-    traces: Traces
-    examples: dict[str, Array]
 
 
 class Fold(NamedTuple):
@@ -134,22 +127,6 @@ def _ceiling(
         return OWN, own, full
     everything = np.arange(len(sample.labels))
     return name, found[name], reference.posteriors(rivals[name], sample, inputs, everything, tests)
-
-
-def pooled(parts: Sequence[Part], grids: Sequence[Array]) -> tuple[Outcomes, dict[str, Stops]]:
-    """The folds' examples in the order of their rows, and where each rule stops them."""
-    table = pd.concat([pd.DataFrame(p.examples).assign(folds=i) for i, p in enumerate(parts)])
-    table = table.sort_values("rows", kind="stable")
-    places = [(parts[fold].traces, i) for fold, i in zip(table.folds, table.index, strict=True)]
-    columns = {column: table[column].to_numpy() for column in table}
-    outcomes = Outcomes.of(
-        [traces[i] for traces, i in places], [p.traces for p in parts], **columns
-    )
-    stops = {
-        rule.name: Stops.of([(traces.rules[k], traces[i]) for traces, i in places], grid)
-        for k, (rule, grid) in enumerate(zip(parts[0].traces.rules, grids, strict=True))
-    }
-    return outcomes, stops
 
 
 @contextmanager

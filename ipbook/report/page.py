@@ -11,10 +11,10 @@ import numpy as np
 
 from ipbook.files import atomic_write
 from ipbook.report.curves import Estimate, Level
+from ipbook.show.curves import Curve, draw_seen, plot, render
 from ipbook.show.html import as_text, table
 
 MAX_ROWS = 12
-SUFFIXES = (".html", ".htm", ".pdf", ".svg", ".png")
 _COUNTS = {
     "queries": "Mean number of questions",
     "cost": "Mean cost",
@@ -24,10 +24,9 @@ _COUNTS = {
 
 def plot_report(report: Any, ax: Any, count: str | None) -> Any:
     """Each rule's curve and the baselines, between guessing and the best accuracy."""
-    from ipbook.show.curves import Curve, plot
-
     count = count or ("cost" if report.setup["priced"] else "queries")
-    finding, score = report._judge.find(count=count), _score(count)
+    finding = report._judge.find(count=count)
+    score = "paper_accuracy" if count == "paper_queries" else "accuracy"
     rules, methods = report.curve.groupby("rule", sort=False), report.baselines.groupby("method")
     curves = [Curve(f"{rule} rule", rows[count], rows[score]) for rule, rows in rules]
     reach = max(3 * finding.estimate.value, 10 * (count != "cost"))
@@ -41,8 +40,6 @@ def plot_report(report: Any, ax: Any, count: str | None) -> Any:
 
 def plot_comparison(comparison: Any, ax: Any) -> Any:
     """Each task's curve on the scale of the level, and its interval where it crosses that."""
-    from ipbook.show.curves import Curve, plot
-
     curves, scale, count = [], comparison.scale, comparison.count
     for name, report in comparison.reports.items():
         row, judge = comparison.table.loc[name], report._judge
@@ -99,9 +96,8 @@ def report_html(report: Any, folded: bool = True) -> str:
 def comparison_html(comparison: Any, folded: bool = True) -> str:
     """The table, the differences and the plot of a comparison."""
     tasks = [
-        (row.Index, _estimate(row), f"{row.best_accuracy:.1%}", f"{row.baseline_accuracy:.1%}")
-        + (row.runs,)
-        for row in comparison.table.itertuples()
+        (name, Estimate(value, low, high), f"{best:.1%}", f"{guessing:.1%}", runs)
+        for name, value, low, high, _, best, _, guessing, runs, _ in comparison.table.itertuples()
     ]
     pairs = [
         (row.second, row.first, f"{row.value:+.2f} ({row.low:+.2f} to {row.high:+.2f})")
@@ -121,25 +117,20 @@ def comparison_html(comparison: Any, folded: bool = True) -> str:
     )
 
 
-def export(
-    path: str | os.PathLike[str], title: str | None, body: Callable[[], str], plot: Any
-) -> None:
-    """Write a page or a figure, as the path's suffix says."""
-    from ipbook.show.curves import render
-
+def export(result: Any, path: str | os.PathLike[str], title: str, as_html: Any) -> None:
+    """Write a report or a comparison as a page or a figure, as the path's suffix says."""
     suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ValueError(f"{path} must end in one of {list(SUFFIXES)}.")
     if suffix.startswith(".htm"):
         content = (
             '<!doctype html><html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width,initial-scale=1">'
-            f"<title>{html.escape(title or 'Report')}</title>"
-            f'<body style="font:16px/1.5 system-ui,sans-serif;margin:1em">{body()}</body></html>'
+            f"<title>{html.escape(title)}</title>"
+            '<body style="font:16px/1.5 system-ui,sans-serif;margin:1em">'
+            f"{as_html(result, folded=False)}</body></html>"
         ).encode()
     else:
-        content = render(lambda figure: plot(figure.subplots()).set_title(""), suffix[1:])
-    with atomic_write(Path(path).expanduser()) as partial:
+        content = render(lambda figure: result.plot(figure.subplots()).set_title(""), suffix[1:])
+    with atomic_write(path) as partial:
         partial.write_bytes(content)
 
 
@@ -181,8 +172,6 @@ def _hardest(report: Any) -> str:
 
 
 def _draw_hardest(report: Any, figure: Any) -> None:
-    from ipbook.show.curves import draw_seen
-
     questions, rows = report._questions[0], report.per_example
     pictures = [
         (
@@ -206,16 +195,8 @@ def _setup(report: Any) -> str:
     return table(["Setting", "Value"], [(k, f"{v!s:.300}") for k, v in rows]) + _paragraph(caveat)
 
 
-def _score(count: str) -> str:
-    return "paper_accuracy" if count == "paper_queries" else "accuracy"
-
-
 def _metric(report: Any) -> str:
     return str(report.setup["metric"]).replace("_", " ")
-
-
-def _estimate(row: Any) -> Estimate:
-    return Estimate(row.value, row.low, row.high)
 
 
 def _page(*parts: str) -> str:
@@ -240,7 +221,5 @@ def _folded(title: str, content: str) -> str:
 
 
 def _image(draw: Callable[[Any], object], alt: str) -> str:
-    from ipbook.show.curves import render
-
     source = f"data:image/svg+xml;base64,{base64.b64encode(render(draw, 'svg')).decode()}"
     return f'<img src="{source}" alt="{html.escape(alt)}" width="557" style="max-width:100%">'

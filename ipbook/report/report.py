@@ -14,16 +14,16 @@ import pandas as pd
 
 from ipbook.arrays import Array
 from ipbook.data.splits import Examples
-from ipbook.pursuit import saving
 from ipbook.pursuit.estimator import InformationPursuit
 from ipbook.pursuit.rules import Rule
 from ipbook.report import storage
 from ipbook.report.curves import Estimate, Level
 from ipbook.report.findings import Judge
-from ipbook.report.folds import Fold, pooled
-from ipbook.report.outcomes import Outcomes, Questions, Stops
+from ipbook.report.folds import Fold
+from ipbook.report.storage import Outcomes, Questions
 
 PICTURES_KEPT = 8
+EXPORTS = [".html", ".htm", ".pdf", ".svg", ".png"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +57,8 @@ class Report:
     warnings: list[str]
     seconds: dict[str, float]
     baselines: pd.DataFrame
-    _test: tuple[Outcomes, dict[str, Stops]]
-    _held_out: tuple[Outcomes, dict[str, Stops]] | None
+    _test: Outcomes
+    _held_out: Outcomes | None
     _questions: list[Questions]
     _pictures: dict[int, Array]
     pursuit: InformationPursuit | None = None
@@ -86,8 +86,8 @@ class Report:
             list(dict.fromkeys(notes + [note for fold in folds for note in fold.notes])),
             pd.DataFrame([fold.seconds for fold in folds]).sum().to_dict(),
             runs.mean()[runs.size() == len(folds)].reset_index(),
-            pooled([fold.test for fold in folds], grids),
-            pooled(held, grids) if held else None,
+            Outcomes.of([fold.test for fold in folds], grids),
+            Outcomes.of(held, grids) if held else None,
             [fold.questions for fold in folds],
             {},
             pursuit,
@@ -95,7 +95,7 @@ class Report:
         )
         if report._questions[0].grid:
             for example, row in report.hardest(PICTURES_KEPT).row.items():
-                fold = folds[report._outcomes.folds[example]]
+                fold = folds[report._test.folds[example]]
                 place = np.searchsorted(fold.test.examples["rows"], row)
                 report._pictures[int(example)] = fold.atoms[place].copy()
         report.warnings.extend(report._judge.doubts())
@@ -141,7 +141,7 @@ class Report:
         traces that ended before the rule fired. `paper_queries` and `paper_accuracy` go back to
         before the look-ahead, as the paper does.
         """
-        return pd.concat(map(self._judge.test.table, self._test[1]), ignore_index=True)
+        return pd.concat(map(self._judge.test.table, self._test.stops), ignore_index=True)
 
     def complexity(
         self,
@@ -186,29 +186,31 @@ class Report:
     @property
     def point(self) -> pd.Series:
         """The curve's row for confidence 0.99, or else the last row of the first rule."""
-        return self.curve[self.curve.rule == self._shown].iloc[self._place]
+        rule, place = self._point
+        return self.curve[self.curve.rule == rule].iloc[place]
 
     @cached_property
     def per_example(self) -> pd.DataFrame:
         """Each test example's questions and prediction. `row` is its place in the data given."""
-        outcomes, stops = self._outcomes, self._stops
-        steps = outcomes.starts + stops.asked[:, self._place]
+        (rule, place), outcomes = self._point, self._test
+        stops = outcomes.stops[rule]
+        steps = outcomes.starts + stops.asked[:, place]
         columns = {
             "row": outcomes.rows,
             "label": self._labels(outcomes.labels),
             "prediction": self._labels(outcomes.guesses[steps]),
             "correct": outcomes.guesses[steps] == outcomes.labels,
-            "queries": stops.asked[:, self._place],
+            "queries": stops.asked[:, place],
             "cost": outcomes.spent[steps],
             "confidence": outcomes.confidence[steps],
-            "cut_off": stops.cut_off[:, self._place],
+            "cut_off": stops.cut_off[:, place],
         }
         return pd.DataFrame(columns).rename_axis("example")
 
     @property
     def per_class(self) -> pd.DataFrame:
         """Each tested class's number of examples, mean questions and cost, and accuracy."""
-        table = self.per_example.groupby(self._outcomes.labels).agg(
+        table = self.per_example.groupby(self._test.labels).agg(
             examples=("row", "size"),
             queries=("queries", "mean"),
             cost=("cost", "mean"),
@@ -221,17 +223,17 @@ class Report:
         """The questions, most asked first: the share of examples asked, and the mean turn."""
         turns = [
             (questions.names[query], turn)
-            for questions, asked in map(self._asked, range(len(self._outcomes)))
+            for questions, asked in map(self._asked, range(len(self._test)))
             for turn, query in enumerate(asked, start=1)
         ]
         groups = pd.DataFrame(turns, columns=["question", "turn"]).groupby("question").turn
-        table = pd.DataFrame({"share": groups.size() / len(self._outcomes), "turn": groups.mean()})
+        table = pd.DataFrame({"share": groups.size() / len(self._test), "turn": groups.mean()})
         return table.sort_values(["share", "turn"], ascending=[False, True])
 
     @cached_property
     def share_seen(self) -> float:
         """The mean share of an input's pixels, or columns, that its questions revealed."""
-        return float(np.mean([self._seen(i).mean() for i in range(len(self._outcomes))]))
+        return float(np.mean([self._seen(i).mean() for i in range(len(self._test))]))
 
     def hardest(self, n: int = 5) -> pd.DataFrame:
         """The examples that took the most questions; among equals, the least sure first."""
@@ -243,12 +245,12 @@ class Report:
         A text or photograph is displayed above the table, with the words that were asked for
         marked, or with the examples that it was most like. A report's file keeps neither.
         """
-        if example not in range(len(self._outcomes)):
+        if example not in range(len(self._test)):
             raise ValueError(
                 f"There is no test example {example!r}. Give a number from 0 to "
-                f"{len(self._outcomes) - 1}, as in the index of report.per_example."
+                f"{len(self._test) - 1}, as in the index of report.per_example."
             )
-        outcomes, (questions, asked) = self._outcomes, self._asked(example)
+        outcomes, (questions, asked) = self._test, self._asked(example)
         steps = outcomes.starts[example] + 1 + np.arange(len(asked))
         columns = {
             "question": [questions.names[query] for query in asked],
@@ -259,7 +261,7 @@ class Report:
         table = pd.DataFrame(columns, index=pd.RangeIndex(1, len(asked) + 1, name="turn"))
         if not self._inputs:
             return table
-        from ipbook.show.explanation import Explanation
+        from ipbook.show.html import Explanation
 
         (queries, tested), table = self._inputs[outcomes.folds[example]], Explanation(table)
         table.pieces = queries.marked(tested.only(tested.rows == outcomes.rows[example]).X, asked)
@@ -272,7 +274,7 @@ class Report:
         grid = self._questions[0].grid
         if grid is None:
             raise ValueError("Only pictures have a map of visits. Use report.per_question.")
-        labels = [self.classes[number] for number in self._outcomes.labels]
+        labels = [self.classes[number] for number in self._test.labels]
         chosen = [i for i, own in enumerate(labels) if label is None or own == label]
         if not chosen:
             raise ValueError(f"No test example has the label {label!r}. See report.per_class.")
@@ -290,15 +292,11 @@ class Report:
         A path that ends in `.html` gets a self-contained page instead, and one in `.pdf`, `.svg` or
         `.png` gets the plot, without a title, as a figure for a paper.
         """
+        if Path(path).suffix.lower() not in EXPORTS:
+            return storage.write(self, path)
         from ipbook.report import page
 
-        if Path(path).suffix.lower() in page.SUFFIXES:
-            page.export(path, self.name, lambda: page.report_html(self, folded=False), self.plot)
-        else:
-            header, arrays = storage.contents(self)
-            saving.write(
-                path, "report", storage.VERSION, header | {"seconds": self.seconds}, arrays
-            )
+        page.export(self, path, self.name or "Report", page.report_html)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Report):
@@ -321,37 +319,23 @@ class Report:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge.of(self._test, self._held_out, self.setup)
-
-    @property
-    def _outcomes(self) -> Outcomes:
-        return self._test[0]
-
-    @property
-    def _shown(self) -> str:
-        """The rule that `point` is on."""
-        return "confidence" if "confidence" in self._test[1] else self.rules[0].name
-
-    @property
-    def _stops(self) -> Stops:
-        return self._test[1][self._shown]
+        return Judge(self._test, self._held_out, self.setup)
 
     @cached_property
-    def _place(self) -> int:
-        """Where `point` lies among its rule's thresholds."""
-        thresholds = self._stops.thresholds
-        return (
-            int((thresholds <= 0.99).sum() if self._shown == "confidence" else len(thresholds)) - 1
-        )
+    def _point(self) -> tuple[str, int]:
+        """The rule that `point` is on, and its place among that rule's thresholds."""
+        if stops := self._test.stops.get("confidence"):
+            return "confidence", int((stops.thresholds <= 0.99).sum()) - 1
+        return self.rules[0].name, -1
 
     def _labels(self, numbers: Any) -> Array:
         return np.asarray(pd.Series(self.classes, dtype=object).infer_objects().iloc[numbers])
 
     def _asked(self, example: int) -> tuple[Questions, Array]:
         """An example's query set, and the queries asked of it up to `point`."""
-        length = self._stops.asked[example, self._place]
-        questions = self._questions[self._outcomes.folds[example]]
-        return questions, self._outcomes.traces[example].queries[:length]
+        rule, place = self._point
+        asked = self._test.asked(example, self._test.stops[rule].asked[example, place])
+        return self._questions[self._test.folds[example]], asked
 
     def _seen(self, example: int) -> Array:
         questions, asked = self._asked(example)

@@ -2,20 +2,18 @@
 
 import re
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ipbook.arrays import Array
+from ipbook.arrays import Array, pack
 from ipbook.pursuit.rules import Information
 from ipbook.report.curves import Level
 from ipbook.report.report import Report
 
 LEVELS = [percent / 100 for percent in (50, 60, 70, 75, *range(80, 100), 99.5, 100)]
 SCALES = {"relative": "relative_accuracy", "absolute": "accuracy", "gain": "gain"}
-_SHADES = "abcdefghijklmnop"
 
 
 def summarise(report: Report) -> dict[str, Any]:
@@ -41,8 +39,8 @@ def summarise(report: Report) -> dict[str, Any]:
     hasty = report.curve[:0]
     for rule in report.rules:
         if isinstance(rule, Information):
-            stops = report._outcomes.stops(Information(rule.threshold), len(report.classes))
-            hasty = replace(judge.test, stops={rule.name: stops}).table(rule.name).round(5)
+            outcomes = report._test.stopped_by([Information(rule.threshold)], len(report.classes))
+            hasty = replace(judge.test, outcomes=outcomes).table(rule.name).round(5)
     return {
         "name": report.name,
         "setup": report.setup,
@@ -61,7 +59,7 @@ def summarise(report: Report) -> dict[str, Any]:
         "final_accuracy": report.final_accuracy,
         "baseline_accuracy": report.baseline_accuracy,
         "share_seen": round(report.share_seen, 5),
-        "questions_asked": int(report._outcomes.lengths.sum()),
+        "questions_asked": int(report._test.lengths.sum()),
         "point": report.point.to_dict(),
         "curve": report.curve.round(dict.fromkeys(report.curve.columns[2:], 5)),
         "no_lookahead": hasty[["threshold", "queries", "accuracy"]],
@@ -126,19 +124,8 @@ def gallery(report: Report, pictures: Array, n_hardest: int = 12) -> dict[str, A
     }
 
 
-def pack(picture: Array) -> str:
-    """Values from 0 to 1 as runs of sixteen shades.
-
-    >>> pack(np.array([[0, 0, 0], [1, 0.4, 0.4]]))
-    'a3pg2'
-    """
-    shades = np.rint(picture.astype(float).ravel() * 15).astype(int)
-    runs = [(_SHADES[shade], len(list(run))) for shade, run in groupby(shades)]
-    return "".join(f"{shade}{length if length > 1 else ''}" for shade, length in runs)
-
-
 def unpack(text: str, shape: tuple[int, int]) -> Array:
     """The picture that `pack` wrote."""
     runs = re.findall(r"([a-p])(\d*)", text)
-    shades = [_SHADES.index(shade) for shade, length in runs for _ in range(int(length or 1))]
+    shades = [ord(shade) - ord("a") for shade, length in runs for _ in range(int(length or 1))]
     return np.reshape(shades, shape) / 15

@@ -7,12 +7,13 @@ each, and so do labelled lines when there are three or more.
 """
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ipbook.arrays import pack
 
 Part = dict[str, Any]
 Mark = dict[str, Any]
@@ -108,7 +109,7 @@ def image(
     """
     shape = np.shape(pixels)
     layers = {"pixels": pixels, "seen": seen, "heat": heat}
-    packed = {name: _pack(layer) for name, layer in layers.items() if layer is not None}
+    packed = {name: pack(layer) for name, layer in layers.items() if layer is not None}
     return _part("image", shape=shape, title=title, boxes=list(boxes), **packed)
 
 
@@ -138,12 +139,3 @@ def _part(kind: str, **fields: Any) -> dict[str, Any]:
     for name in list(unset):
         del fields[name]
     return {"kind": kind, **fields}
-
-
-def _pack(layer: ArrayLike) -> str:
-    """Sixteen levels, a letter from a to p for each value, with a run written as in `a12`."""
-    values = np.asarray(layer, float).ravel()
-    if not np.all((values > -1e-6) & (values < 1 + 1e-6)):
-        raise ValueError("An image's values must lie between 0 and 1. Divide by the largest.")
-    letters = (np.rint(values * 15).astype(np.uint8) + ord("a")).tobytes().decode()
-    return re.sub(r"(.)\1{2,}", lambda run: f"{run[1]}{len(run[0])}", letters)

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import ipbook as ip
+from ipbook.files import read_npz, write_npz
 from ipbook.models.baselines import DecisionTree, FixedOrder, RandomOrder
 from ipbook.models.naive_bayes import NaiveBayes
-from ipbook.pursuit import saving
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -94,7 +94,8 @@ def test_charts_come_back_though_the_rows_do_not(tmp_path):
     ip.load_pursuit(tmp_path / "first").save(tmp_path / "second")
     chart = ip.load_pursuit(tmp_path / "second").flowchart(3)
     assert chart._repr_svg_() == pursuit.flowchart(3)._repr_svg_()
-    header, arrays = saving.read(tmp_path / "first", "pursuit", 1)
+    with read_npz(tmp_path / "first", "pursuit", 1) as stored:
+        header, arrays = stored
     assert not any(len(TABLE) in array.shape for array in arrays.values())
     assert not any(str(dose) in json.dumps(header) for dose in TABLE.dose)
 
@@ -134,7 +135,7 @@ def test_damage_is_reported_or_harmless(tmp_path):
 )
 def test_other_versions_and_classes_are_refused(version, settings, message, tmp_path):
     header = {"settings": settings, "learned": ["dict", []]}
-    saving.write(tmp_path / "file", "pursuit", version, header, {})
+    write_npz(tmp_path / "file", "pursuit", header | {"version": version}, {})
     with pytest.raises(ValueError, match=message):
         ip.load_pursuit(tmp_path / "file")
 
