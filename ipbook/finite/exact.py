@@ -17,7 +17,7 @@ from ipbook.finite.information import column_information
 from ipbook.finite.search import Problem, Search
 from ipbook.finite.task import FiniteTask, check_task
 from ipbook.finite.tolerance import Distance, Goal
-from ipbook.finite.tree import Paths, Tree
+from ipbook.finite.tree import Tree, tree_of
 from ipbook.models.protocol import best_allowed
 
 BLOCK = 500_000
@@ -78,9 +78,9 @@ def exact_complexity(
             raise ValueError(f"{name} must be a number, 0 or more, not {number!r}.")
     task = task if costs is None else task.with_costs(costs)
     goal = Goal(task, tolerance, Distance(distance, ground_cost, len(task.classes)))
-    paths = Paths(task)
+    paths = np.full_like(task.answers, -1)  # no path asks a query twice
     if goal.met(np.arange(task.n_inputs)):
-        return Complexity(0.0, 0.0, True, paths.tree())
+        return Complexity(0.0, 0.0, True, tree_of(task, paths))
 
     goal.deadline = began + seconds - min(0.2 * seconds, 0.02 * seconds + 5e-5 * task.n_inputs)
     search = Search(goal)
@@ -96,7 +96,7 @@ def exact_complexity(
     lower = root.lower
     if goal.exact:  # a tree for all the inputs is a tree for each piece
         lower = max(lower, sum(problem.lower for problem in pieces.values()))
-    tree = paths.tree()
+    tree = tree_of(task, paths)
     value, lower = tree.mean_cost, lower / root.mass
     optimal = bool(lower >= value * (1 - 1e-10) or root.upper - root.lower <= search.slack)
     return Complexity(value, value if optimal else float(lower), optimal, tree)
@@ -113,7 +113,7 @@ class Fork:
     cost: float = math.inf
 
 
-def _first_tree(goal: Goal, paths: Paths) -> tuple[list[Fork], bool]:
+def _first_tree(goal: Goal, paths: Array) -> tuple[list[Fork], bool]:
     """Write a tree into `paths`: greedy while time lasts, and then in a fixed order of queries.
 
     Returns its forks, root first, and whether it meets the goal. If time runs out, there are no
@@ -133,7 +133,7 @@ def _first_tree(goal: Goal, paths: Paths) -> tuple[list[Fork], bool]:
                 fork.query = int(best_allowed(scores, scores >= 0))
                 parts = task.split(fork.cell, fork.query).values()
                 fork.below = [Fork(part, fork.depth + 1) for part in parts if not goal.met(part)]
-                paths.ask(fork.cell, fork.depth, fork.query)
+                paths[fork.cell, fork.depth] = fork.query
             forks.append(heapq.heappop(heap)[2])
             for below in fork.below:
                 heapq.heappush(heap, (-task.p[below.cell].sum(), next(order), below))
@@ -163,7 +163,7 @@ def _scores(goal: Goal, cell: Array) -> Array:
     return scores
 
 
-def _finish(goal: Goal, forks: list[Fork], ranking: Array, paths: Paths) -> list[Array]:
+def _finish(goal: Goal, forks: list[Fork], ranking: Array, paths: Array) -> list[Array]:
     """Split all these cells at once, by each query in turn. Returns those that stay impure."""
     task, sizes = goal.task, [len(fork.cell) for fork in forks]
     rows = np.concatenate([fork.cell for fork in forks])
@@ -173,7 +173,7 @@ def _finish(goal: Goal, forks: list[Fork], ranking: Array, paths: Paths) -> list
         answers = task.answers[rows, query]
         asked = _varies(answers, owners)
         if asked.any():
-            paths.ask(rows[asked], depths[asked], query)
+            paths[rows[asked], depths[asked]] = query
             owners = pd.factorize(owners * len(task.answer_names[query]) + answers)[0]
             left = _varies(task.posterior_classes[rows], owners)
             rows, owners, depths = rows[left], owners[left], (depths + asked)[left]
@@ -207,7 +207,7 @@ def _improve(search: Search, forks: list[Fork]) -> dict[Fork, Problem]:
     return pieces
 
 
-def _write_plan(search: Search, top: Problem, paths: Paths, start: int) -> None:
+def _write_plan(search: Search, top: Problem, paths: Array, start: int) -> None:
     """Replace the questions that follow the first `start` for a problem's inputs.
 
     A plan borrowed from a twin speaks of the twin's inputs. So we follow it on those, `proxies`,
@@ -215,7 +215,7 @@ def _write_plan(search: Search, top: Problem, paths: Paths, start: int) -> None:
     """
     task = search.goal.task
     inputs = search.bitsets.inputs(top.bitset)
-    paths.table[inputs, start:] = -1
+    paths[inputs, start:] = -1
     pending = [(top, inputs, inputs, start)]
     while pending:
         problem, proxies, inputs, depth = pending.pop()
@@ -226,7 +226,7 @@ def _write_plan(search: Search, top: Problem, paths: Paths, start: int) -> None:
             problem, proxies = twin, search.bitsets.inputs(twin.bitset)
         answers = task.answers[proxies, problem.query]
         same = np.array_equal(proxies, inputs)
-        paths.ask(inputs, depth, problem.query if same else _matching(task, inputs, answers))
+        paths[inputs, depth] = problem.query if same else _matching(task, inputs, answers)
         for part in problem.parts:
             if part.upper > 0:
                 chosen = answers == task.answers[part.bitset.bit_length() - 1, problem.query]

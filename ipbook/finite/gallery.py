@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ipbook.finite.inputs import as_names, as_weights
-from ipbook.finite.task import FiniteTask
+from ipbook.finite.information import as_weights
+from ipbook.finite.task import FiniteTask, as_names
 
 MAX_BITS = 16
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ipbook.arrays import Array
 from ipbook.finite.task import FiniteTask, check_task, insufficient
-from ipbook.finite.tree import Paths, Tree
+from ipbook.finite.tree import Tree, tree_of
 from ipbook.models.protocol import Reveal, best_allowed
 from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Budget, Rule, check_count
@@ -31,11 +31,10 @@ class GreedyRun:
     @property
     def tree(self) -> Tree:
         """The encoder that pursuit amounts to."""
-        paths = Paths(self.task)
-        paths.table = np.full((len(self.traces), self.traces.lengths.max()), -1)
-        for row, trace in zip(paths.table, self.traces):
+        paths = np.full((len(self.traces), self.traces.lengths.max()), -1)
+        for row, trace in zip(paths, self.traces):
             row[: len(trace)] = trace.queries
-        return paths.tree()
+        return tree_of(self.task, paths)
 
     @property
     def mean_length(self) -> float:

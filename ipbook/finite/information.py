@@ -7,10 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from ipbook.arrays import Array
-from ipbook.finite.inputs import as_weights
+from ipbook.arrays import Array, as_array
 
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+
+
+def as_amounts(values: Any, what: str, ndim: int = 1) -> Array:
+    """Return a list or a table of finite, non-negative numbers as floats."""
+    form = "a list of numbers" if ndim == 1 else "a table of numbers with rows of equal length"
+    try:
+        amounts = as_array(values).astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be {form}.") from None
+    if amounts.ndim != ndim:
+        raise ValueError(f"{what} must be {form}, not of shape {amounts.shape}.")
+    if not (np.isfinite(amounts) & (amounts >= 0)).all():
+        raise ValueError(f"{what} must be finite and not negative.")
+    return amounts
+
+
+def as_weights(values: Any, what: str, ndim: int = 1) -> Array:
+    """Return counts or probabilities as floats that sum to 1."""
+    weights = as_amounts(values, what, ndim)
+    if not weights.any():
+        raise ValueError(f"{what} must include a number above zero.")
+    weights /= weights.max()  # so that the sum cannot overflow
+    return np.asarray(weights / weights.sum())
 
 
 def entropy(p: Any) -> float:

@@ -6,7 +6,7 @@ The value of a cell is the least sum, over its inputs, of weight times the cost 
     V(B) = min over q of cost(q) weight(B) + Σ_a V(B ∩ {q = a})  otherwise.
 
 Four things keep the search small. Each cell's bounds are remembered. No cell can beat the Huffman
-code of the groups in it. Queries that split a cell alike are tried once. Bitsets that are the same
+code of the groups in it. Queries that split a cell alike are tried once. Cells that are the same
 problem under other names share one solution.
 """
 
@@ -25,9 +25,6 @@ from ipbook.finite.tolerance import Goal
 MEMORY = 600_000_000
 """About how many bytes of bounds to remember before starting afresh."""
 
-FEW = 24
-"""Up to this many kinds of input, counting bits is quicker than unpacking them."""
-
 PRIME = 65521
 SCRAMBLE = np.random.default_rng(0).integers(1, 1 << 20, PRIME).astype(np.float64)
 ROUNDS = 12
@@ -43,15 +40,7 @@ class Bitsets:
         self.goal, self.size = goal, goal.task.n_inputs
         self._answers = goal.task.answers
         self._like = cache(self._answering)
-        weights, places = np.unique(goal.weights, return_inverse=True)
-        kinds = goal.groups * len(weights) + places
-        self._alike = len(weights) == 1 and goal.groups.max() == self.size - 1
-        self._kinds: list[list[tuple[int, float]]] = []
-        if len(distinct := np.unique(kinds)) <= FEW:
-            self._kinds = [[] for _ in range(goal.groups.max() + 1)]
-            for kind in distinct:
-                group, place = divmod(kind, len(weights))
-                self._kinds[group].append((_pack(kinds == kind), float(weights[place])))
+        self._alike = (goal.weights == 1).all() and goal.groups.max() == self.size - 1
 
     def _answering(self, query: int, answer: int) -> int:
         self.goal.check_time()
@@ -81,18 +70,9 @@ class Bitsets:
         """The weight of each group that occurs in a cell."""
         if self._alike:
             return (1.0,) * bitset.bit_count()
-        if not self._kinds:
-            inputs = self.inputs(bitset)
-            totals = np.bincount(self.goal.groups[inputs], self.goal.weights[inputs])
-            return tuple(totals[totals > 0].tolist())
-        masses = []
-        for kinds in self._kinds:
-            mass = 0.0
-            for members, weight in kinds:
-                mass += weight * (bitset & members).bit_count()
-            if mass:
-                masses.append(mass)
-        return tuple(masses)
+        inputs = self.inputs(bitset)
+        totals = np.bincount(self.goal.groups[inputs], self.goal.weights[inputs])
+        return tuple(totals[totals > 0].tolist())
 
 
 def _pack(member: Array) -> int:
@@ -140,10 +120,8 @@ class Search:
         """The problem of all the inputs, which the caller has found cannot be a leaf."""
         bitset = (1 << self.goal.task.n_inputs) - 1
         mass, lower, entropy = self.bounds(self.bitsets.masses(bitset))
-        self.root = self.known[bitset] = Problem(
-            bitset, mass, lower, math.inf, entropy, self.queries
-        )
-        return self.root
+        self.root = Problem(bitset, mass, lower, math.inf, entropy, self.queries)
+        return self.known.setdefault(bitset, self.root)
 
     def _bounds(self, masses: tuple[float, ...]) -> tuple[float, float, float]:
         """The mass, lower bound and entropy of a cell that needs at least one question."""

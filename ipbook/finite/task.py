@@ -1,6 +1,6 @@
 """A task whose inputs can be listed, and whose distribution is known."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from itertools import pairwise, product
@@ -13,8 +13,7 @@ from scipy.sparse import csr_array, issparse
 
 from ipbook.arrays import Array, as_array
 from ipbook.data.frames import as_labels, number_classes
-from ipbook.finite import inputs
-from ipbook.finite.information import column_information
+from ipbook.finite.information import as_amounts, as_weights, column_information
 from ipbook.models.protocol import TIE
 
 
@@ -59,7 +58,7 @@ class FiniteTask:
         classes: Any = None,
     ) -> None:
         self._set_queries(answers, costs, query_names)
-        self.input_names = inputs.as_names(input_names, _row_names(answers), "input_names")
+        self.input_names = as_names(input_names, _row_names(answers), "input_names")
         self._set_joint(joint, classes)
 
     @classmethod
@@ -71,35 +70,35 @@ class FiniteTask:
         task = cls.__new__(cls)
         task._set_queries(X, costs, None)
         classes, labels = number_classes(y)
-        inputs.check_length(labels, task.n_inputs, "y")
+        _check_length(labels, task.n_inputs, "y")
         p = task._as_p(np.ones(len(labels)) if weights is None else weights)
         merged = task.answer_classes
-        first, names = inputs.first_places(merged), _row_names(X)
+        first, names = first_places(merged), _row_names(X)
         task.answers, task.input_names = task.answers[first], [names[i] for i in first]
         task = task._copy()
         task._set_joint(csr_array((p, (merged, labels))), classes)
         return task
 
     def _set_queries(self, answers: Any, costs: Any, names: Iterable[Any] | None) -> None:
-        self.answers, self.answer_names = inputs.number_answers(answers)
+        self.answers, self.answer_names = _number_answers(answers)
         default = getattr(answers, "columns", [f"x{j + 1}" for j in range(self.n_queries)])
-        self.query_names = inputs.as_names(names, default, "query_names")
-        self.costs = inputs.as_costs(costs, self.query_names)
+        self.query_names = as_names(names, default, "query_names")
+        self.costs = _as_costs(costs, self.query_names)
 
     def _set_joint(self, joint: Any, classes: Any) -> None:
         """Store the joint sparsely, since a task such as sorting has as many labels as inputs."""
         if issparse(joint):
             table, rounding = csr_array(joint, dtype=np.float64, copy=True), TIE
-            table.data = inputs.as_weights(table.data, "joint")
+            table.data = as_weights(table.data, "joint")
             table.eliminate_zeros()
         else:
-            table = csr_array(inputs.as_weights(joint, "joint", ndim=2))
+            table = csr_array(as_weights(joint, "joint", ndim=2))
             rounding = 1e-6 if as_array(joint).dtype == np.float32 else TIE
-        inputs.check_length(range(table.shape[0]), self.n_inputs, "joint")
+        _check_length(range(table.shape[0]), self.n_inputs, "joint")
         if classes is None:
             classes = getattr(joint, "columns", np.arange(table.shape[1]))
         self.classes = as_labels(classes)
-        inputs.check_length(self.classes, table.shape[1], "classes")
+        _check_length(self.classes, table.shape[1], "classes")
         kept = np.flatnonzero(np.diff(table.indptr))
         if len(kept) < self.n_inputs:
             self.answers, self.input_names = self.answers[kept], [self.input_names[i] for i in kept]
@@ -108,8 +107,8 @@ class FiniteTask:
         self.posterior_classes = _equal_rows(self.sparse_posteriors, rounding)
 
     def _as_p(self, weights: Any) -> Array:
-        p = inputs.as_weights(weights, "The weights")
-        inputs.check_length(p, self.n_inputs, "The list of weights")
+        p = as_weights(weights, "The weights")
+        _check_length(p, self.n_inputs, "The list of weights")
         return p
 
     def _copy(self) -> "FiniteTask":
@@ -157,7 +156,7 @@ class FiniteTask:
     @cached_property
     def answer_classes(self) -> Array:
         """A number for each input, shared by inputs that answer every query alike."""
-        return inputs.number_distinct(row.tobytes() for row in self.answers)
+        return _number_distinct(row.tobytes() for row in self.answers)
 
     @property
     def sufficient(self) -> bool:
@@ -166,7 +165,7 @@ class FiniteTask:
 
     def confused_pair(self) -> tuple[int, int] | None:
         """Two inputs with the same answers and different posteriors, if there are any."""
-        first = inputs.first_places(self.answer_classes)[self.answer_classes]
+        first = first_places(self.answer_classes)[self.answer_classes]
         odd = np.flatnonzero(self.posterior_classes != self.posterior_classes[first])
         return (int(first[odd[0]]), int(odd[0])) if len(odd) else None
 
@@ -220,11 +219,11 @@ class FiniteTask:
     def with_labels(self, labels: Any) -> "FiniteTask":
         """The same inputs and queries, with a new label or a new posterior for each input."""
         task = self._copy()
-        inputs.check_length(labels, self.n_inputs, "labels")
+        _check_length(labels, self.n_inputs, "labels")
         if isinstance(labels, list) and isinstance(labels[0], list | np.ndarray):
             labels = pd.DataFrame(labels)
         if getattr(labels, "ndim", 1) == 2 and labels.shape[1] > 1:
-            table = inputs.as_weights(labels, "The posteriors", ndim=2)
+            table = as_weights(labels, "The posteriors", ndim=2)
             if not table.any(axis=1).all():
                 raise ValueError("Every input's posterior must include a number above zero.")
             task._set_joint(table * (self.p / table.sum(axis=1))[:, None], None)
@@ -242,7 +241,7 @@ class FiniteTask:
     def with_costs(self, costs: Any) -> "FiniteTask":
         """The same task, with a new cost for each query."""
         task = self._copy()
-        task.costs = inputs.as_costs(costs, self.query_names)
+        task.costs = _as_costs(costs, self.query_names)
         return task
 
 
@@ -296,4 +295,89 @@ def _equal_rows(rows: Any, rounding: float) -> Array:
     table.eliminate_zeros()
     table.sort_indices()
     entries = np.c_[table.indices, table.data]
-    return inputs.number_distinct(entries[a:b].tobytes() for a, b in pairwise(table.indptr))
+    return _number_distinct(entries[a:b].tobytes() for a, b in pairwise(table.indptr))
+
+
+def _as_costs(costs: Any, names: list[str]) -> Array:
+    """Return one positive cost for each query, given in order or by name. None means 1 each."""
+    named = isinstance(costs, pd.Series) and not isinstance(costs.index, pd.RangeIndex)
+    if named or isinstance(costs, Mapping):
+        by_name = {str(name): cost for name, cost in costs.items()}
+        if odd := sorted(by_name.keys() ^ set(names)):
+            raise ValueError(
+                f"costs must name every query and nothing else, but they differ on {odd[0]!r}. "
+                "Use the names in query_names, or give a list in their order."
+            )
+        costs = [by_name[name] for name in names]
+    prices = np.ones(len(names)) if costs is None else as_amounts(costs, "costs")
+    if len(prices) != len(names) or not prices.all():
+        raise ValueError(
+            f"costs must be {len(names)} finite numbers above zero, one for each query."
+        )
+    return prices
+
+
+def as_names(names: Iterable[Any] | None, default: Iterable[Any], what: str) -> list[str]:
+    """Return `names` as text, or else `default`, which also says how many there must be."""
+    expected = [str(name) for name in default]
+    given = expected if names is None else [str(name) for name in names]
+    _check_length(given, len(expected), what)
+    return given
+
+
+def _check_length(values: Any, expected: int, what: str) -> None:
+    """Refuse a list of the wrong length."""
+    if len(values) != expected:
+        raise ValueError(f"{what} has length {len(values)}, but the task needs {expected}.")
+
+
+def _number_answers(answers: Any) -> tuple[Array, list[list[str]]]:
+    """Return a table's answers as codes from 0, and each query's answers in words."""
+    table = answers
+    if isinstance(answers, list | tuple):  # NumPy alone would turn a mixture of types into text
+        rows = [list(row) for row in answers if np.iterable(row) and not isinstance(row, str)]
+        regular = len(rows) == len(answers) and len({len(row) for row in rows}) == 1
+        table = pd.DataFrame(rows) if regular else None
+        if any(isinstance(row, Mapping) for row in answers):  # its keys would pass for answers
+            raise ValueError("The rows are dictionaries. Make a table with pd.DataFrame(rows).")
+    elif not isinstance(answers, pd.DataFrame):
+        table = as_array(answers)
+    if table is None or table.ndim != 2 or not len(table):
+        raise ValueError(
+            "The answers must be a table with one row for each input, at least one, and one column "
+            "for each query. Flatten images with reshape(len(X), -1)."
+        )
+    columns = [c.to_numpy() for _, c in table.items()] if hasattr(table, "items") else table.T
+    codes, names = np.empty(table.shape, dtype=np.int32), []
+    for query, column in enumerate(columns):
+        try:
+            codes[:, query], words = _number_column(column)
+        except TypeError as error:
+            raise ValueError(
+                f"Each answer must be one value, such as a number or a word, but column {query} "
+                f"holds an {error}. Flatten images with np.reshape(X, (len(X), -1))."
+            ) from None
+        names.append(words)
+    return codes, names
+
+
+def _number_column(column: Array) -> tuple[Array, list[str]]:
+    if column.dtype.kind == "b":
+        return column, ["no", "yes"]
+    if column.dtype.kind in "iuf" and ((column == 0) | (column == 1)).all():
+        return column, ["0", "1"]
+    try:
+        codes, values = pd.factorize(column, sort=True, use_na_sentinel=False)
+    except TypeError:  # values that have no order
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes, ["missing" if pd.isna(value) is True else str(value) for value in values]
+
+
+def _number_distinct(keys: Iterable[bytes]) -> Array:
+    """Number keys from 0, in the order in which they first occur."""
+    return np.asarray(pd.factorize(np.fromiter(keys, object))[0])
+
+
+def first_places(numbers: Array) -> Array:
+    """Where each of the distinct numbers first occurs, from the lowest number up."""
+    return np.unique(numbers, return_index=True)[1]

@@ -5,10 +5,11 @@ import time
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from ipbook.arrays import Array, as_array
-from ipbook.finite.inputs import as_weights, first_places
-from ipbook.finite.task import FiniteTask, InsufficientQueries, insufficient
+from ipbook.arrays import Array
+from ipbook.finite.information import as_amounts, as_weights
+from ipbook.finite.task import FiniteTask, InsufficientQueries, first_places, insufficient
 from ipbook.models.protocol import TIE
 
 DENSE = 1_000_000
@@ -43,8 +44,13 @@ class Distance:
             raise ValueError(f"Unknown distance {kind!r}. Choose 'tv', 'kl' or 'wasserstein'.")
         if ground_cost is not None and kind != "wasserstein":
             raise ValueError("ground_cost belongs to the distance 'wasserstein'. Name that too.")
-        self.kind = kind
-        self.ground = None if ground_cost is None else _as_ground_cost(ground_cost, n_classes)
+        ground = None if ground_cost is None else as_amounts(ground_cost, "ground_cost", ndim=2)
+        if ground is not None and (ground.shape != (n_classes,) * 2 or ground.diagonal().any()):
+            raise ValueError(
+                f"ground_cost must be a {n_classes} × {n_classes} table, a row and a column for "
+                "each class, with zeros on its diagonal."
+            )
+        self.kind, self.ground = kind, ground
 
     def __call__(self, rows: Array, r: Array) -> Array:
         """The distance from each row to `r`."""
@@ -66,21 +72,6 @@ class Distance:
             return tolerance
         least = self.ground[~np.eye(len(self.ground), dtype=bool)].min(initial=np.inf)
         return float(tolerance / least) if least else np.inf
-
-
-def _as_ground_cost(values: Any, n_classes: int) -> Array:
-    problem = (
-        f"ground_cost must be a {n_classes} × {n_classes} table, a row and a column for each "
-        "class, of finite numbers that are not negative, with zeros on its diagonal."
-    )
-    try:
-        cost = as_array(values).astype(np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(problem) from None
-    square = cost.shape == (n_classes, n_classes)
-    if not square or not (np.isfinite(cost) & (cost >= 0)).all() or cost.diagonal().any():
-        raise ValueError(problem)
-    return cost
 
 
 def _transport(p: Array, r: Array, cost: Array) -> float:
@@ -144,8 +135,6 @@ class Goal:
             return np.zeros(n, dtype=np.int64)
         rows = self._posteriors(first_places(self.task.posterior_classes))
         near = np.abs(rows[:, None] - rows).sum(axis=2) / 2 <= self._span
-        from scipy.sparse.csgraph import connected_components
-
         return np.asarray(connected_components(near, directed=False)[1])
 
     def met(self, cell: Array) -> bool:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ipbook.arrays import Array
-from ipbook.finite.inputs import first_places
-from ipbook.finite.task import FiniteTask
+from ipbook.finite.task import FiniteTask, first_places
 from ipbook.finite.tolerance import Distance
 from ipbook.models.protocol import TIE
 
@@ -138,19 +137,6 @@ class Tree:
         return pd.DataFrame(rows, columns=["code", "length", "inputs", "probability", "prediction"])
 
 
-class Paths:
-    """The queries asked of each input, while a tree is being built."""
-
-    def __init__(self, task: FiniteTask) -> None:
-        self.task = task
-        self.table = np.full((task.n_inputs, 4), -1, dtype=np.int32)
-
-    def ask(self, cell: Array, depth: int | Array, query: int) -> None:
-        """Record that `query` comes after `depth` others for these inputs."""
-        while np.max(depth) >= self.table.shape[1]:
-            self.table = np.hstack([self.table, np.full_like(self.table, -1)])
-        self.table[cell, depth] = query
-
-    def tree(self) -> Tree:
-        """The tree so far."""
-        return Tree(self.task, self.table, np.arange(self.task.n_inputs))
+def tree_of(task: FiniteTask, paths: Array) -> Tree:
+    """The root of the tree that asks these queries of each input. Rows are padded with -1."""
+    return Tree(task, paths[:, (paths >= 0).any(axis=0)], np.arange(task.n_inputs))
