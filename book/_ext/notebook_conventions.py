@@ -8,10 +8,9 @@ import json
 import re
 
 from docutils import nodes
-from docutils.parsers.rst import directives
+from for_lab import for_site
 from sphinx.transforms import SphinxTransform
 from sphinx_exercise.nodes import solution_node
-from sphinx_proof.directive import ProofDirective
 
 # The head of an entry on the API page: its name as a heading, then its kind and signature.
 ENTRY = r"(?m)^{} \S+\n\n\*(\w+)\* `(.*)`\n"
@@ -52,13 +51,15 @@ class Conventions(SphinxTransform):
         self.document.myst_slugs = self.env.metadata[self.env.docname]["myst_slugs"] = anchors
 
 
-def declare_entries(app, name, source):
-    """Replace each cell tagged `api` by Sphinx's own directives for the entries that it shows."""
+def rewrite_cells(app, name, source):
+    """Drop JupyterLab's numbering, and turn the entries of `api` cells into Sphinx's directives."""
     if not app.env.doc2path(name).endswith(".ipynb"):
         return
     notebook = json.loads(source[0])
     for cell in notebook["cells"]:
-        if "api" in cell["metadata"].get("tags", []):
+        if cell["cell_type"] == "markdown":
+            cell["source"] = for_site("".join(cell["source"]))
+        elif "api" in cell["metadata"].get("tags", []):
             text = "".join(part for out in cell["outputs"] for part in out["data"]["text/markdown"])
             del cell["outputs"], cell["execution_count"]
             cell.update(cell_type="markdown", metadata={}, source=as_directives(text, "###"))
@@ -88,8 +89,7 @@ def drop_thebe(app, name, template, context, doctree):
 
 
 def setup(app):
-    ProofDirective.option_spec["nonumber"] = directives.flag  # JupyterLab needs to be told
-    app.connect("source-read", declare_entries)
+    app.connect("source-read", rewrite_cells)
     app.connect("doctree-resolved", unlink_solution_titles, priority=900)
     app.connect("html-page-context", drop_thebe, priority=900)
     app.add_transform(Conventions)

@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import nbformat
-from for_lab import adapt
+from for_lab import adapt, chapter_of
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from PIL import Image
@@ -103,7 +103,7 @@ def refresh(path):
     except CellExecutionError as error:
         return f"{path}: {error}"
     add_stills(notebook, earlier)
-    adapt(notebook)
+    adapt(notebook, chapter_of(path))
     nbformat.write(notebook, path)
     print(f"{time.monotonic() - start:4.0f} s  {path}", flush=True)
     return None

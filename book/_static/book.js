@@ -23,7 +23,7 @@ addEventListener("load", async () => {
   const watcher = new ResizeObserver((changes) =>
     requestAnimationFrame(() => changes.forEach(({ target }) => (target.matches(".math") && fit(target), signpost(target)))),
   );
-  const boxes = "div.math, .pst-scrollable-table-container, .text_html:has(table), .cell_output .highlight";
+  const boxes = "div.math, .pst-scrollable-table-container, .text_html, .cell_output .highlight";
   document.querySelectorAll(`article :is(${boxes})`).forEach((box) => watcher.observe(box));
 });
 

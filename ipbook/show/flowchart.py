@@ -5,6 +5,7 @@ list of answers that only the page offers, and the next step. A step without bra
 and its `label` picks its colour.
 """
 
+import base64
 import html
 import re
 import textwrap
@@ -89,6 +90,15 @@ def svg(root: Any, caption: str) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img" font-family="sans-serif" '
         f'viewBox="0 0 {right:.0f} {bottom + LINE * len(lines) + 2 * PAD:.0f}" font-size="13">'
         f'<title>Flow chart</title><rect {size} fill="white"/>\n' + "\n".join(parts) + "</svg>"
+    )
+
+
+def embedded(root: Any, caption: str) -> str:
+    """The picture for a notebook. On a narrow screen it scrolls, and its text does not shrink."""
+    source = base64.b64encode(svg(root, caption).encode()).decode()
+    return (
+        f'<div style="overflow-x:auto"><img alt="{_escape(caption)}" style="max-width:none" '
+        f'src="data:image/svg+xml;base64,{source}"></div>'
     )
 
 

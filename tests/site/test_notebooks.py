@@ -48,6 +48,8 @@ def test_jupyterlab_can_follow_every_link_into_another_page(page):
     for path, place in re.findall(r"\]\(([\w./-]+)\.ipynb#([\w=-]+)\)", prose(page)):
         cells = read(Path(page).parent / path).cells
         assert place in [f"cell-id={cell.id}" for cell in cells], f"{path}: run `make refresh`"
+    for label in re.findall(r"\{(?:prf:ref|eq)\}`(.*?)`", prose(page)):
+        assert f":label: {label}\n" in prose(page), f"use a plain link to {label}"
 
 
 @pytest.mark.parametrize(
