@@ -6,6 +6,7 @@ and a resumed run ends exactly where an unbroken one does (on one machine, with 
 kernels).
 """
 
+import gc
 import hashlib
 import json
 import math
@@ -181,6 +182,7 @@ def _captured(gradient: Callable[..., Any], model: nn.Module) -> Callable[..., A
             return gradient(*batch)
         with torch.cuda.device(weights[0].device):
             if graphs[size] is None:
+                gc.collect()  # a leftover of autograd would tie the graph to the usual stream
                 graph, inputs = torch.cuda.CUDAGraph(), [t.clone() for t in batch]
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
                     terms = gradient(*inputs)

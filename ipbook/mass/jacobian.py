@@ -143,7 +143,7 @@ def _factor(derivative: Tensor, jitter: float) -> Tensor:
     gram = rows @ rows.mT + jitter * rows.new_ones(rows.shape[1]).diag()
     factor, failed = torch.linalg.cholesky_ex(gram)
     if gram.is_cuda and torch.cuda.is_current_stream_capturing():
-        return factor.where(failed[:, None, None] == 0, math.nan)  # a CUDA graph cannot raise
+        return factor.masked_fill(failed[:, None, None] > 0, math.nan)  # a CUDA graph cannot raise
     if not gram.isfinite().all():
         raise TrainingError(
             "The network's Jacobian is not finite. Standardise the inputs, or lower the learning "
