@@ -29,7 +29,7 @@ def check_table_size(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise ValueError(
             f"The table has {rows:,} rows and {columns:,} columns, and the limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Keep a sample of the rows, or "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} values. Keep a sample of the rows, or "
             "fewer columns."
         )
 

@@ -1,6 +1,6 @@
 """Dates and durations in their common spellings.
 
-pandas alone would swap day and month from cell to cell, so the order is settled for a whole column.
+pandas alone would swap day and month from row to row, so the order is settled for a whole column.
 """
 
 import re
@@ -53,7 +53,7 @@ class Calendar(NamedTuple):
     """How a column spells dates.
 
     Attributes:
-        order: That of the parts of 01/02/03: "dmy", "mdy" or "ymd". None if no cell needed one.
+        order: That of the parts of 01/02/03: "dmy", "mdy" or "ymd". None if no date needed one.
         pivot: Two-digit years from this one on are in the 1900s.
     """
 

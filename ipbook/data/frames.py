@@ -1,4 +1,4 @@
-"""Tables and labels in one form, and the type of each column, however its cells are spelt."""
+"""Tables, texts and labels in one form, and each column's type, however its values are spelt."""
 
 import re
 import unicodedata
@@ -113,7 +113,7 @@ class ColumnType:
     def of(
         cls, column: pd.Series, decimal: str | None = ".", dayfirst: bool | None = None
     ) -> "ColumnType":
-        """The type that suits every cell. The options settle what the cells leave in doubt."""
+        """The type that suits every value. The options settle what the values leave in doubt."""
         column = _plain(column)
         if column.dtype.kind in KINDS or isinstance(column.dtype, pd.CategoricalDtype):
             return cls(KINDS.get(column.dtype.kind, "text"))
@@ -142,7 +142,7 @@ class ColumnType:
         return self.kind in ("number", "date", "duration")
 
     def read(self, column: pd.Series) -> pd.Series:
-        """The column in this type, with dates in UTC. A cell that does not fit is an error."""
+        """The column in this type, with dates in UTC. A value that does not fit is an error."""
         column = _plain(column)
         if self.kind == "text":
             return column.mask(column.isin([""])) if column.dtype.kind == "O" else column
@@ -187,7 +187,7 @@ def _plain(column: pd.Series) -> pd.Series:
     column = column.where(column.notna(), np.nan)
     if not all(issubclass(kind, Hashable) for kind in set(map(type, column))):
         raise ValueError(
-            f"The column {column.name!r} holds lists or the like. Give each cell a single value."
+            f"The column {column.name!r} holds lists or the like. Give one value in each row."
         )
     held = pd.api.types.infer_dtype(column)
     if held in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
@@ -196,7 +196,7 @@ def _plain(column: pd.Series) -> pd.Series:
 
 
 def distinct_texts(column: pd.Series) -> tuple[Array, Array]:
-    """Each cell's place among the distinct values (-1 if it is missing), and those as text."""
+    """Each row's place among the distinct values (-1 if it is missing), and those as text."""
     places, values = pd.factorize(column)
     texts = [tidy(str(value) if isinstance(value, bool) else in_words(value)) for value in values]
     return places, np.array(texts, dtype=object)
@@ -263,11 +263,30 @@ def as_numbers(column: pd.Series) -> Array:
     return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values.astype(float)
 
 
+def is_texts(X: Any) -> bool:
+    """Whether the inputs are one string each, as in a list of strings or a text column."""
+    if getattr(X, "shape", ())[1:] == (1,):
+        X = as_frame(X).iloc[:, 0]
+    return len(getattr(X, "shape", ())) < 2 and any(isinstance(item, str) for item in X)
+
+
+def as_texts(X: Any) -> list[str]:
+    """A list, a column or a table of one column, as strings. A missing text is empty."""
+    if isinstance(X, str):
+        raise ValueError("Give a list of texts, even if there is only one: [text].")
+    if len(getattr(X, "shape", ())) == 2 and X.shape[1] == 1:
+        X = as_frame(X).iloc[:, 0]
+    items = list(X)
+    if len(getattr(X, "shape", ())) > 1 or not all(map(pd.api.types.is_scalar, items)):
+        raise ValueError("Each input must be one text. Give a list of strings, or one column.")
+    return ["" if pd.isna(item) else in_words(item) for item in items]
+
+
 def is_prose(column: pd.Series) -> bool:
     """Whether a column is free text: mostly four words or more, and seldom the same."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    texts = pd.unique(np.array([cell for cell in column if isinstance(cell, str)], dtype=object))
+    texts = pd.unique(np.array([text for text in column if isinstance(text, str)], dtype=object))
     if len(texts) <= max(FEW_NUMBERS, column.count() / 10):
         return False
     # Chinese, Japanese and Thai leave no spaces, so two of their characters count as a word.

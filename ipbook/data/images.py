@@ -1,4 +1,4 @@
-"""Reading a folder of pictures, with a folder inside it for each class."""
+"""Finding the files in a folder with a folder inside it for each class, and reading pictures."""
 
 import re
 import warnings
@@ -39,7 +39,7 @@ def read_images(folder: str | Path, *, size: Size | None = None) -> tuple[Array,
         size: The longer side, or the height and width, up to 256. The default is the commonest
             size, shrunk if its longer side is over 96.
     """
-    paths, labels = _list_pictures(Path(folder).expanduser())
+    paths, labels = labelled_files(Path(folder).expanduser(), SUFFIXES, "PNG or JPEG files")
     shapes, deep = Counter[tuple[int, int]](), False
     for path in paths:
         with _opened(path) as image:
@@ -67,95 +67,83 @@ def read_images(folder: str | Path, *, size: Size | None = None) -> tuple[Array,
             f"Pictures {sizes} were resized to {height} × {width}. Set size to choose another.",
             stacklevel=2,
         )
-    return (pictures if pictures.shape[3] == 3 else pictures[..., 0]), np.array(labels)
+    return (pictures if pictures.shape[3] == 3 else pictures[..., 0]), labels
 
 
-def split_folders(folder: Path, suffixes: set[str] = SUFFIXES) -> dict[str, Path]:
+def split_folders(folder: Path, suffixes: set[str]) -> dict[str, Path]:
     """The folders named like `train` and `test`, if there is a `train` and no class beside them."""
-    inside = [path for path in visible(folder) if path.is_dir() and count_files(path, suffixes)]
-    found = _named_as_splits(inside)
+    inside = [path for path in _visible(folder) if path.is_dir() and files_in(path, suffixes)]
+    found = _named_as_splits(inside, suffixes)
     return found if "train" in found and len(found) == len(inside) else {}
 
 
-def _named_as_splits(folders: list[Path]) -> dict[str, Path]:
+def _named_as_splits(folders: list[Path], suffixes: set[str]) -> dict[str, Path]:
     """A word may stand beside the split's name, as in `training_set`, if the folder has classes."""
     found: dict[str, Path] = {}
     for folder in folders:
         name = folder.name.lower()
-        words = {name} if _has_own_pictures(folder) else set(re.findall("[a-z]+", name))
+        words = {name} if _has_own(folder, suffixes) else set(re.findall("[a-z]+", name))
         found |= {role: folder for role, names in SPLITS.items() if names & words}
     return found
 
 
-def count_files(folder: Path, suffixes: set[str]) -> int:
-    return sum(file.suffix.lower() in suffixes for file in files_in(folder))
+def _has_own(folder: Path, suffixes: set[str]) -> bool:
+    return any(path.suffix.lower() in suffixes for path in _visible(folder))
 
 
-def _has_own_pictures(folder: Path) -> bool:
-    return any(path.suffix.lower() in SUFFIXES for path in visible(folder))
-
-
-def visible(folder: Path) -> list[Path]:
+def _visible(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in CLUTTER)
 
 
-def files_in(path: Path) -> Iterator[Path]:
-    """The files at any depth. A link back to a folder above is not followed."""
+def files_in(path: Path, suffixes: set[str] | None = None) -> list[Path]:
+    """The files of these kinds, or of all, at any depth. A link back up is not followed."""
     if not path.is_dir():
-        yield path
-    elif not (path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())):
-        for inner in visible(path):
-            yield from files_in(inner)
+        return [path] if suffixes is None or path.suffix.lower() in suffixes else []
+    if path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve()):
+        return []
+    return [file for inner in _visible(path) for file in files_in(inner, suffixes)]
 
 
-def _list_pictures(folder: Path) -> tuple[list[Path], list[str]]:
+def labelled_files(folder: Path, suffixes: set[str], kind: str) -> tuple[list[Path], Array]:
+    """The files in each class's folder, in the order of their paths, and their classes."""
     if not folder.is_dir():
         raise FileNotFoundError(f"There is no folder {folder.absolute()}. Check the path.")
-    if splits := split_folders(folder):
+    if splits := split_folders(folder, suffixes):
         raise ValueError(
             f"{folder} holds splits, not classes. Read {splits['train']} and the others one by "
             "one, or all at once with ipbook.data.load."
         )
-    paths, labels, skipped = [], [], []
-    for entry in visible(folder):
-        if not entry.is_dir():
-            skipped += [entry] if entry.suffix.lower() in SUFFIXES else []
-            continue
-        files = list(files_in(entry))
-        found = [file for file in files if file.suffix.lower() in SUFFIXES]
-        paths += found
-        labels += [tidy(entry.name)] * len(found)
-        skipped += (
-            [file for file in files if file.suffix.lower() not in SUFFIXES] if files else [entry]
-        )
-    if not paths:
+    classes, skipped = {}, []
+    for entry in _visible(folder):
+        if entry.is_dir() and (found := files_in(entry, suffixes)):
+            classes[entry] = found
+            skipped += sorted(set(files_in(entry)) - set(found))
+        elif entry.is_dir() or entry.suffix.lower() in suffixes:
+            skipped += files_in(entry) or [entry]
+    if not classes:
         raise ValueError(
-            f"{folder} has no class folders with pictures. Put each class's PNG or JPEG files in a "
-            "folder of its own, such as cats/1.png and dogs/1.png, and name the folder above those."
+            f"{folder} has no class folders with {kind}. Make a folder of {kind} for each class, "
+            "such as cats and dogs, and name the folder above those."
         )
-    _check_depth(folder, sorted({folder / path.relative_to(folder).parts[0] for path in paths}))
+    nested = [path for path in classes if not _has_own(path, suffixes)]
+    if len(classes) == len(nested) == 1:
+        raise ValueError(
+            f"All the {kind} in {folder} lie in folders inside {nested[0].name!r}, so there "
+            f"would be only one class. If those folders are the classes, read {nested[0]}."
+        )
+    if {"train", "test"} <= set(splits := _named_as_splits(nested, suffixes)):
+        raise ValueError(
+            f"{folder} holds the splits {splits['train'].name!r} and {splits['test'].name!r} "
+            f"beside other folders of {kind}. Move the others away, or read each split by itself."
+        )
     if skipped:
         warnings.warn(
             f"Skipped {len(skipped)} files or folders, such as {skipped[0].relative_to(folder)}, "
-            "which are not PNG, JPEG or similar pictures inside a class's folder.",
+            f"which are not {kind} inside a class's folder.",
             stacklevel=3,
         )
-    return paths, labels
-
-
-def _check_depth(folder: Path, classes: list[Path]) -> None:
-    """Refuse folders that would pass for classes, when the real classes lie inside them."""
-    nested = [path for path in classes if not _has_own_pictures(path)]
-    if len(classes) == len(nested) == 1:
-        raise ValueError(
-            f"All the pictures in {folder} lie in folders inside {nested[0].name!r}, so there "
-            f"would be only one class. If those folders are the classes, read {nested[0]}."
-        )
-    if {"train", "test"} <= set(splits := _named_as_splits(nested)):
-        raise ValueError(
-            f"{folder} holds the splits {splits['train'].name!r} and {splits['test'].name!r} "
-            "beside other folders of pictures. Move the others away, or read each split by itself."
-        )
+    labels = [tidy(path.name) for path, files in classes.items() for _ in files]
+    return [file for files in classes.values() for file in files], np.array(labels)
 
 
 @contextmanager

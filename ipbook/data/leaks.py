@@ -126,12 +126,12 @@ def find_copies(parts: list[Any], labels: Array) -> tuple[Array, Array]:
     expected, neighbours = _by_chance(_without_redundancy(answers, len(counts)), equal, labels)
     # A table that was stacked on itself has counts with a common factor. So has a small design
     # that lists every possible row several times, which is honest.
-    cells = pd.Series(equal).groupby(cell := _combine(equal, labels))
-    times = int(np.quantile(cells.size(), 0.1))
+    repeats = pd.Series(equal).groupby(labelled := _combine(equal, labels))
+    times = int(np.quantile(repeats.size(), 0.1))
     design = len(counts) <= 64 and 2 * expected.sum() > len(equal)
-    if design or (cells.size() % times > 0).mean() > 0.1:
+    if design or (repeats.size() % times > 0).mean() > 0.1:
         times = 1
-    stacked = _combine(cell, cells.cumcount().to_numpy() // times)
+    stacked = _combine(labelled, repeats.cumcount().to_numpy() // times)
     copied = _beyond_chance(counts, expected, neighbours)
     return equal, pd.factorize(np.where(copied[equal], -1 - equal, stacked))[0]
 

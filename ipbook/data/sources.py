@@ -12,11 +12,11 @@ import numpy as np
 from ipbook.arrays import Array
 from ipbook.data.benchmarks import BENCHMARKS, load_dataset
 from ipbook.data.checks import Size
-from ipbook.data.images import SUFFIXES, count_files, read_images, split_folders
-from ipbook.data.tables import PARQUET, read_table
-from ipbook.data.texts import read_texts
+from ipbook.data.images import SUFFIXES, files_in, labelled_files, read_images, split_folders
+from ipbook.data.tables import PARQUET, read_table, read_text
 
 MAX_ARRAY_BYTES = 2_000_000_000
+TEXTS = {".txt"}
 ARRAY_NAMES = [("x", "y"), ("x_train", "y_train")]
 TEST_NAMES = ("x_test", "y_test")
 
@@ -83,21 +83,26 @@ def load(
 
 
 def _load_folder(folder: Path, size: Size | None, encoding: str | None) -> Loaded:
-    texts = count_files(folder, {".txt"}) > count_files(folder, SUFFIXES) * 2
-    splits = split_folders(folder, {".txt"} if texts else SUFFIXES)
+    texts = len(files_in(folder, TEXTS)) > 2 * len(files_in(folder, SUFFIXES))
+    splits = split_folders(folder, TEXTS if texts else SUFFIXES)
     train = splits.get("train", folder)
-    X, y = read_texts(train, encoding) if texts else read_images(train, size=size)
+    X, y = _read_texts(train, encoding) if texts else read_images(train, size=size)
     held_out = splits.get("test", splits.get("validation"))
     if held_out is None:
         return Loaded(X, y, None)
     if len(splits) == 3:
         warnings.warn(f"{splits['validation']} is not used, as there is a test set.", stacklevel=3)
     if texts:
-        return Loaded(X, y, read_texts(held_out, encoding))
+        return Loaded(X, y, _read_texts(held_out, encoding))
     X_test, y_test = read_images(held_out, size=X.shape[1:3])
     if X.ndim != X_test.ndim:
         X, X_test = (x if x.ndim == 4 else np.stack([x] * 3, axis=3) for x in (X, X_test))
     return Loaded(X, y, (X_test, y_test))
+
+
+def _read_texts(folder: Path, encoding: str | None) -> tuple[Array, Array]:
+    paths, labels = labelled_files(folder, TEXTS, ".txt files")
+    return np.array([read_text(path, encoding) for path in paths], dtype=object), labels
 
 
 def _load_arrays(path: Path) -> Loaded:

@@ -54,8 +54,8 @@ def read_table(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Read a CSV, TSV, Excel or Parquet file as a table of inputs and a column of labels.
 
-    Cells may be separated by commas, semicolons, tabs or bars. Titles above the header, empty rows
-    and columns, and stray spaces are ignored. An empty cell is missing. So are `NA`, `?` and the
+    Values may be separated by commas, semicolons, tabs or bars. Titles above the header, empty rows
+    and columns, and stray spaces are ignored. An empty value is missing. So are `NA`, `?` and the
     like among numbers and dates, but among words they stay as they are spelt. Labels that are spelt
     differently stay different. Rows whose label is empty, `NA` or `?` are dropped, with a warning.
     Parquet has types and missing values of its own, so only its dates are read from text.
@@ -78,7 +78,7 @@ def read_table(
     else:
         workbook = path.suffix.lower() in WORKBOOKS
         text = _read_sheet(path, target, decimal) if workbook else read_text(path, encoding)
-        table, separator = _cells(path, text, target)
+        table, separator = _parse(path, text, target)
     y = table.pop(_find_target(path, list(table), target))
     y = y if parquet else _as_text(y)
     # Rows of units, totals and notes go first, before they turn numbers into text.
@@ -142,7 +142,7 @@ def _read_sheet(path: Path, target: Any, decimal: str | None) -> str:
     sheets = list(book.values())
     named = (s for s in sheets if same_names(s[:HEADER_WITHIN].to_numpy().ravel().tolist(), target))
     sheet = next(named, sheets[0]).map(
-        lambda cell: in_words(cell).replace(".", decimal or ".") if type(cell) is float else cell
+        lambda x: in_words(x).replace(".", decimal or ".") if type(x) is float else x
     )
     return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
 
@@ -187,16 +187,16 @@ def _open_zip(path: Path, mode: str) -> Any:
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
 
 
-def _cells(path: Path, text: str, target: Any) -> tuple[pd.DataFrame, str]:
-    """The cells as they are written, and the separator."""
+def _parse(path: Path, text: str, target: Any) -> tuple[pd.DataFrame, str]:
+    """The table as it is written, and the separator."""
     separator, start = _find_header(text, target)
     header, rows = _rows(path, text, separator, start, target)
-    cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
-    kept = [j for j, name in enumerate(header) if name or any(map(str.strip, cells[:, j]))]
+    values = np.array(rows, dtype=object).reshape(len(rows), len(header))
+    kept = [j for j, name in enumerate(header) if name or any(map(str.strip, values[:, j]))]
     names = [header[j] or f"Unnamed {j}" for j in kept]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{path.name} has several columns named {repeated[0]!r}. Rename them.")
-    return pd.DataFrame(cells[:, kept], columns=names, dtype=object), separator
+    return pd.DataFrame(values[:, kept], columns=names, dtype=object), separator
 
 
 def _find_header(text: str, target: Any) -> tuple[str, int]:
@@ -209,11 +209,11 @@ def _find_header(text: str, target: Any) -> tuple[str, int]:
     lines = list(islice(StringIO(text), HEADER_WITHIN))
     for separator in SEPARATORS:
         reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
-        with suppress(csv.Error):  # one huge cell, under the wrong separator
+        with suppress(csv.Error):  # one huge value, under the wrong separator
             for row in reader:
-                if cells := [cell for cell in row if cell.strip()]:
-                    width = len(cells) + (not row[0])  # a column of row numbers has no name
-                    named = len(cells) > 1 and bool(same_names(cells, target))
+                if values := [value for value in row if value.strip()]:
+                    width = len(values) + (not row[0])  # a column of row numbers has no name
+                    named = len(values) > 1 and bool(same_names(values, target))
                     candidates.append((named, width, -above, separator))
                 above = reader.line_num
     *_, above, separator = max(candidates)
@@ -244,17 +244,17 @@ def _rows(
     except (csv.Error, ValueError) as error:
         raise ValueError(
             f"Line {line} of {path.name} does not fit the header: {error}. Look for a missing "
-            f"cell, an unclosed quotation mark, or a {separator!r} in a value that is not quoted."
+            f"value, an unclosed quotation mark, or a {separator!r} in a value that is not quoted."
         ) from None
     return header, rows
 
 
 def _fit(row: list[str], width: int) -> list[str]:
-    """Trim empty cells past the end. A note under the table becomes a row with no label."""
+    """Trim empty values past the end. A note under the table becomes a row with no label."""
     if len(row) == 1 and "\n" not in row[0]:
         return [""] * width
     if len(row) < width or any(map(str.strip, row[width:])):
-        raise ValueError(f"it has {len(row)} cells, not {width}")
+        raise ValueError(f"it has {len(row)} values, not {width}")
     return row[:width]
 
 

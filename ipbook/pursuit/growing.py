@@ -178,9 +178,9 @@ class Grower:
         """The weight of these rows: columns × bins × the classes that occur among them."""
         classes, labels = np.unique(self.labels[rows], return_inverse=True)
         shape = bins.shape[1], n_bins, len(classes)
-        cells = (bins + np.arange(shape[0]) * n_bins) * shape[2] + labels[:, None]
+        places = (bins + np.arange(shape[0]) * n_bins) * shape[2] + labels[:, None]
         weights = self.weights[rows].repeat(shape[0])
-        return np.bincount(cells.ravel(), weights, np.prod(shape)).reshape(shape)
+        return np.bincount(places.ravel(), weights, np.prod(shape)).reshape(shape)
 
 
 def _bins(column: Array, ordered: bool) -> Array:

@@ -201,9 +201,8 @@ def coding_of(queries: FittedQueries, atom: int) -> Coding | None:
 def atom_name(queries: FittedQueries, atom: int) -> str:
     """An atom in words: the question that reveals it alone, or else its column or its pixel."""
     layout = queries.layout
-    alone = (layout.reveals[:, 0] == atom) & (layout.reveals[:, 1:] < 0).all(axis=1)
-    if alone.any():
-        return queries.name(int(alone.argmax()))
+    if (alone := int(layout.asking_only[atom])) >= 0:
+        return queries.name(alone)
     if coding := coding_of(queries, atom):
         return coding.column
     if layout.grid:

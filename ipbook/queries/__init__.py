@@ -6,8 +6,7 @@ from typing import Any
 from scipy import sparse
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.frames import as_frame, is_prose
-from ipbook.data.texts import is_texts
+from ipbook.data.frames import as_frame, is_prose, is_texts
 from ipbook.queries.columns import Columns
 from ipbook.queries.concepts import Concepts
 from ipbook.queries.halfspaces import HalfSpaces

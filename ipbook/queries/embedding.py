@@ -13,8 +13,8 @@ import pandas as pd
 from PIL import Image
 
 from ipbook.arrays import Array, as_array
+from ipbook.data.frames import as_texts, is_texts
 from ipbook.data.splits import take
-from ipbook.data.texts import as_texts, is_texts
 from ipbook.progress import progress
 from ipbook.queries.patches import as_pictures
 

@@ -173,7 +173,10 @@ def is_binary(pictures: Array) -> bool:
 
 
 def to_grey(pictures: Array, grid: tuple[int, int]) -> Array:
-    """Grey pictures of the size `grid`, each new pixel the mean of the area that it covers."""
+    """Grey pictures of the size `grid`, each new pixel the mean of the area that it covers.
+
+    torchvision's `resize` has no such mean for arrays: its filters blur across pixels.
+    """
     grey = pictures @ LUMA if pictures.ndim == 4 else pictures.astype(np.float64)
     if grey.shape[1:] == grid:
         return np.asarray(grey)

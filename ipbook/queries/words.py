@@ -14,8 +14,7 @@ from scipy import sparse
 
 from ipbook.arrays import Array
 from ipbook.data.checks import STRICT, call_text
-from ipbook.data.frames import as_frame, is_prose, match_columns
-from ipbook.data.texts import as_texts
+from ipbook.data.frames import as_frame, as_texts, is_prose, match_columns
 from ipbook.queries.columns import Columns, FittedColumns, Names
 from ipbook.queries.layout import Layout
 

@@ -182,3 +182,13 @@ def test_identifiers_are_judged_before_the_table_is_split():
     X = pd.DataFrame({"x": np.arange(400) // 2, "bit": np.arange(400) % 2})
     with pytest.warns(UserWarning, match="identifiers.*'x'"):
         assert ip.Columns().screen(X, SORTED).fit(X[::25], SORTED[::25]).identifiers == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "cv", "kind"),
+    [((600, 3), None, "4 folds"), ((601, 3), None, "3 folds"), ((2001, 3), None, "held out")]
+    + [((60, 3), False, "held out"), ((60, 9, 9), None, "held out"), ((60, 9, 9), 2, "2 folds")],
+)
+def test_only_a_small_table_gets_folds_without_asking(shape, cv, kind):
+    data = split(np.random.default_rng(0).random(shape), np.arange(shape[0]) % 2, cv=cv)
+    assert (data.kind, len(list(data.folds))) == (kind, int(kind[0]) if "folds" in kind else 1)

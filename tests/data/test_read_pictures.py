@@ -229,3 +229,11 @@ def test_labels_in_arrays_may_be_utf8_bytes_or_whole_floats(tmp_path):
     np.savez(tmp_path / "floats.npz", x=np.eye(2), y=[0.0, 1.0], class_names=names)
     for name in ("bytes.npz", "floats.npz"):
         assert load(tmp_path / name).y.tolist() == ["é", "b"]
+
+
+def test_texts_in_a_wrapping_folder_do_not_pass_for_one_class(tmp_path):
+    for label in ("a", "b"):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        (tmp_path / "data" / label / "1.txt").write_text("words")
+    with pytest.raises(ValueError, match="inside 'data'"):
+        load(tmp_path)

@@ -142,7 +142,7 @@ def test_parquet_keeps_types_and_a_named_index(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cells", "values"),
+    ("written", "values"),
     [
         ("None 1 2", ["None", "1", "2"]),
         ("NA None null", ["NA", "None", "null"]),
@@ -160,19 +160,20 @@ def test_parquet_keeps_types_and_a_named_index(tmp_path):
         ("=1+1 <script> $x$", ["=1+1", "<script>", "$x$"]),
     ],
 )
-def test_values_keep_their_meaning(read, cells, values):
-    X, _ = read("x,class\n" + "".join(f"{cell},a\n" for cell in cells.split()))
+def test_values_keep_their_meaning(read, written, values):
+    X, _ = read("x,class\n" + "".join(f"{cell},a\n" for cell in written.split()))
     assert X["x"].tolist() == values
 
 
 @pytest.mark.parametrize(
-    "cells",
+    "written",
     ["1.1 1.10", "1.10 1.20", "$5 €5", "$5 $6", "1 1- 2", "1 1.0", "1 01", "+1 -1", "1e3 2e3"]
     + ["5% 10%", "0 -0", "(1) (2)", "None Mild", "Na K", "2024-01-02 01/02/2024", "inf 1"],
 )
-def test_labels_are_never_rewritten(read, cells):
+def test_labels_are_never_rewritten(read, written):
     assert (
-        read("x,class\n" + "".join(f"1,{c}\n" for c in cells.split()))[1].tolist() == cells.split()
+        read("x,class\n" + "".join(f"1,{c}\n" for c in written.split()))[1].tolist()
+        == written.split()
     )
 
 
@@ -203,7 +204,7 @@ def test_a_doubtful_mark_is_settled_by_another_column_or_by_the_user(read):
 
 
 @pytest.mark.parametrize(
-    ("cells", "times"),
+    ("written", "times"),
     [
         ("13/01/2024|02/03/2024|NA", "2024-01-13|2024-03-02|NaT"),
         ("1/13/24|2/3/24", "2024-01-13|2024-02-03"),
@@ -220,8 +221,8 @@ def test_a_doubtful_mark_is_settled_by_another_column_or_by_the_user(read):
         ("1/13/2024 1:05 PM EST|Sat Jan 13 09:00:00 UTC 2024", "2024-01-13T18:05|2024-01-13T09"),
     ],
 )
-def test_dates_are_read_in_their_common_spellings(read, cells, times):
-    X, _ = read("day;class\n" + "".join(f"{cell};a\n" for cell in cells.split("|")))
+def test_dates_are_read_in_their_common_spellings(read, written, times):
+    X, _ = read("day;class\n" + "".join(f"{cell};a\n" for cell in written.split("|")))
     np.testing.assert_array_equal(X["day"], np.array(times.split("|"), "datetime64[us]"))
 
 
@@ -257,8 +258,8 @@ def test_likely_slips_are_pointed_out(read, text, message):
         ("1,2,x\n3,4,y", "add a header row"),
         ("a,Class,CLASS\n1,2,3", "several columns named 'class'"),
         ("a,a,class\n1,2,x", "several columns named 'a'"),
-        ("Title\na,b,class\n1,2,x\n1,5,2,y", "Line 4 .* 4 cells, not 3"),
-        ("a,b,class\n1,2,x\n\n1,y", "Line 4 .* 2 cells, not 3"),
+        ("Title\na,b,class\n1,2,x\n1,5,2,y", "Line 4 .* 4 values, not 3"),
+        ("a,b,class\n1,2,x\n\n1,y", "Line 4 .* 2 values, not 3"),
         ('a,b,class\n1,"2,x\n3,4,y\n', "Line 2 .*quotation mark"),
         ('a,b,class\n1,2,"x\n3,4,y\n', "Line 2 .*quotation mark"),
     ],
