@@ -60,11 +60,6 @@ class Bank:
     def bits(self) -> int:
         return bits_per_atom(self.layout)
 
-    @cached_property
-    def first_rows(self) -> Array:
-        """The row of `terms` for each atom's value 0."""
-        return self.layout.first_values
-
     def start(self, hidden: Array) -> Array:
         """L before any answer, in whole blocks, with the copies of these examples excluded."""
         nll = np.isin(self.examples, hidden).repeat(self.copies) * np.int16(EXCLUDED)
@@ -78,7 +73,7 @@ class Bank:
         Only the classes that are `live` are kept up. `least` is their least `nll`, and the result
         is their least `out`.
         """
-        terms = self.terms[self.first_rows[atoms] + values].ravel()
+        terms = self.terms[self.layout.first_values[atoms] + values].ravel()
         terms, bank = terms[terms >= 0], (self.levels, self.planes, self.tables, self.starts)
         for first in range(0, max(len(terms), 1), TERMS_AT_ONCE):
             least = _add_answers(*bank, terms[first : first + TERMS_AT_ONCE], live, nll, least, out)
@@ -87,7 +82,7 @@ class Bank:
 
     def of_families(self, pictures: Array, families: Array) -> Array:
         """L for each whole picture under the copies in its row of families, less the least."""
-        terms = self.terms[self.first_rows + pictures, 0]
+        terms = self.terms[self.layout.first_values + pictures, 0]
         nll = np.zeros((len(pictures), families.shape[1] * self.copies), np.int32)
         bank = self.levels, self.planes, self.tables, self.copies
         _add_pictures(*bank, terms, families, families.argsort(axis=None), nll)
@@ -98,7 +93,7 @@ class Bank:
         sizes = self.layout.n_values[atoms]
         out = np.zeros((len(atoms), sizes.max(), len(exemplars)), np.float32)
         bank = self.levels, self.planes, self._chances, self.terms
-        _read_chances(*bank, self.first_rows[atoms], sizes, exemplars, out)
+        _read_chances(*bank, self.layout.first_values[atoms], sizes, exemplars, out)
         return out
 
     @cached_property

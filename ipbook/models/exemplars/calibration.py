@@ -37,6 +37,7 @@ LONGEST = 24  # of the real bank's histories
 FEWEST = 20  # with fewer examples to set aside, the defaults stand
 SPARE = 500  # further examples are left for `held_out`
 PILOT_COPIES, PILOT_ASKED = 6, 750
+LARGEST_PILOT = 4000  # examples
 MAX_SCORES = 500_000  # cases × classes that coefficients are fitted on
 
 
@@ -70,7 +71,7 @@ class Calibration:
         self.aside, rest = np.flatnonzero(aside), random.permutation(np.flatnonzero(~aside))
         self.asked = random.permutation(self.aside)[:wanted]
         self.spare = np.sort(rest[hold_out(labels[rest], groups[rest], SPARE, seed)])
-        size = int(max(np.clip(len(labels) / 12, 1500, 4000), 10 * len(sample.prior)))
+        size = int(max(np.clip(len(labels) / 12, 1500, LARGEST_PILOT), 10 * len(sample.prior)))
         one_of_each = rest[np.unique(labels[rest], return_index=True)[1]]
         self.pilot = sample.only(np.union1d(rest[:size], one_of_each))
 
@@ -78,7 +79,8 @@ class Calibration:
         """Move each setting along its paths, as far as the loss falls.
 
         Neighbouring values often tie. A choice between them would jump with the seed, so each step
-        is taken in part: the more of it, the more clearly it helps.
+        is taken in part: the more of it, the more clearly it helps. The warp is a bandwidth, and
+        shrinks as the real bank outgrows the pilot, unless the pilot asked for less already.
         """
         with progress("Calibrating", len(PATHS) + 1) as bar:
             # A bank looks worse on histories that it chose itself, so the asker does not compete.
@@ -105,6 +107,8 @@ class Calibration:
                             break
                     if getattr(best, name) != default:
                         break
+        shrinking = min(LARGEST_PILOT / len(self.sample.labels), 1) ** 0.25
+        chosen["warp"] = min(chosen["warp"], shrinking * max(chosen["warp"], Distortion.warp))
         return Distortion(**{name: round(value, 3) for name, value in chosen.items()})
 
     def with_coefficients(self, model: FittedPictures) -> FittedPictures:

@@ -116,7 +116,7 @@ class Chooser:
         else:
             sizes = self.layout.n_values[atoms]
             joint = np.zeros((len(atoms), len(masses), sizes.max()), np.float32)
-            columns = atoms, sizes, self.bank.first_rows, self.likelihoods
+            columns = atoms, sizes, self.layout.first_values, self.likelihoods
             _join_columns(*particles[1:], self.bank.bits, masses, *columns, joint)
         return _information(joint, masses)
 

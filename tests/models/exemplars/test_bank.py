@@ -68,7 +68,7 @@ def test_a_column_of_any_size_keeps_its_likelihoods(unpacked):
     nats, held = unpacked(bank)
     assert np.array_equal(held, sample.atoms)
     chances = bank.chances(np.arange(8), np.arange(300))
-    for j, (row, n) in enumerate(zip(bank.first_rows, n_values)):
+    for j, (row, n) in enumerate(zip(bank.layout.first_values, n_values)):
         expected = matrix[row + held[:, j]].T
         assert nats[row : row + n] == pytest.approx(-np.log(expected[:n]), abs=0.501 / UNITS)
         assert np.allclose(chances[j], expected, rtol=1 / UNITS)
@@ -83,7 +83,7 @@ def test_answers_are_added_to_the_live_classes_and_stop_at_the_most(seed, unpack
     nll = random.choice([40, 700, EXCLUDED - 60, EXCLUDED], len(bank.start([]))).astype(np.int16)
     atoms = random.permutation(80)[: [0, 1, 9, 80][seed % 4]]
     values = random.integers(bank.layout.n_values[atoms])
-    added = UNITS * unpacked(bank)[0][bank.first_rows[atoms] + values].sum(axis=0)
+    added = UNITS * unpacked(bank)[0][bank.layout.first_values[atoms] + values].sum(axis=0)
     expected = np.minimum(np.where(nll == EXCLUDED, nll, nll - 40)[: len(bank)] + added, EXCLUDED)
     out, alive = nll if seed % 3 else np.empty_like(nll), live.repeat(sizes)
     assert bank.add(nll, 40, atoms, values, live, out) == expected[alive].min()
@@ -97,7 +97,11 @@ def test_whole_pictures_are_summed_over_families_of_any_size(copies, unpacked):
         picture_bank(sample, copies, Distortion(), 0),
         np.array([[0, 3, 10], [3, 4, 19]]),
     )
-    nats = unpacked(bank)[0][bank.first_rows + sample.atoms[:2]].sum(axis=1).reshape(2, 20, -1)
+    nats = (
+        unpacked(bank)[0][bank.layout.first_values + sample.atoms[:2]]
+        .sum(axis=1)
+        .reshape(2, 20, -1)
+    )
     expected = UNITS * nats[[[0], [1]], families].reshape(2, -1)
     found = bank.of_families(sample.atoms[:2], families)
     assert np.array_equal(found, expected - expected.min(axis=1, keepdims=True))

@@ -64,7 +64,7 @@ def exact(unpacked):
 
         def weights(self, atoms, values, beta):
             """Exemplars × classes."""
-            nats = self.nats[self.bank.first_rows[atoms] + values].sum(axis=0)
+            nats = self.nats[self.layout.first_values[atoms] + values].sum(axis=0)
             return np.exp(-beta * nats)[:, None] * self.member
 
         def beta(self, atoms, values, size):
@@ -98,7 +98,7 @@ def exact(unpacked):
             return joint / joint.sum()
 
         def information(self, joint, atoms):
-            rows = [self.bank.first_rows[a] + np.arange(self.layout.n_values[a]) for a in atoms]
+            rows = [self.layout.first_values[a] + np.arange(self.layout.n_values[a]) for a in atoms]
             tables = [np.exp(-self.nats[r]) / np.exp(-self.nats[r]).sum(axis=0) for r in rows]
             table = np.array([np.prod(each, 0) @ joint for each in itertools.product(*tables)])
             nats = entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.ravel())
