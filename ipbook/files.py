@@ -12,8 +12,6 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from ipbook.arrays import Array
-
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -55,7 +53,7 @@ def write_npz(
 @contextmanager
 def read_npz(
     path: str | os.PathLike[str], kind: str, newest: int
-) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Yield such a file's header and arrays. If the block finds them unfit, the file is damaged."""
     damaged = f"{path} is damaged or is not a {kind}. Give a file written by {kind}.save(path)."
     with Path(path).expanduser().open("rb") as file:
