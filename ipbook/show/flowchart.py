@@ -107,17 +107,19 @@ def page(root: Any, caption: str) -> str:
     sections, numbers = [], count()
 
     def add(step: Any, back: int | None, trail: str) -> int:
-        number, text, links, last = next(numbers), _escape(step.text), "", ""
+        number, text, choices = next(numbers), _escape(step.text), []
         for answers, rare, child in step.branches:
-            said = _escape(", ".join(answers or rare))
+            said = _escape(" or ".join(answers or rare))
             target = add(child, number, f"{trail}<li>{text}: {said}</li>")
-            link = f'<li><a href="#step{target}">'
-            links += "".join(f"{link}{_escape(answer)}</a></li>" for answer in answers)
-            last += "".join(f"{link}{_escape(answer)}</a></li>" for answer in rare)
+            choices += [(a in rare or a == "missing", a, target) for a in answers + rare]
+        links = "".join(
+            f'<li><a href="#step{target}">{_escape(answer)}</a></li>'
+            for _, answer, target in sorted(choices, key=lambda choice: choice[0])
+        )
         nav = f'<nav><a href="#step{back}">Back</a> <a href="#step0">Start again</a></nav>'
         sections.append(  # the first step comes last, where the style sheet looks for it
             f'<section id="step{number}" tabindex="-1"><h1>{"" if links else "Result: "}{text}</h1>'
-            f"<p>{_escape(step.note)}</p><ul>{links}{last}</ul>"
+            f"<p>{_escape(step.note)}</p><ul>{links}</ul>"
             f"{'' if back is None else nav}<ol>{trail}</ol></section>\n"
         )
         return number

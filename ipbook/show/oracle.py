@@ -1,19 +1,18 @@
 """A notebook widget in which a person answers pursuit's questions. It needs a running kernel."""
 
-import base64
-import io
 import time
 from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
-from PIL import Image
+import numpy as np
 
-from ipbook.show.html import as_text
+from ipbook.show.html import as_text, inline
 from ipbook.show.panels import probability
 from ipbook.show.style import BLUE
 
-CLASSES_SHOWN = 5
+CLASSES_SHOWN = ANSWERS_SHOWN = 5
+MOST_RADIO_BUTTONS = 4  # more answers go in a menu
 DOUBLE_CLICK = 0.5  # seconds
 
 
@@ -29,7 +28,8 @@ class Oracle(ipywidgets.VBox):
         self._start, self.interview, self._skipped_at = start, start(), 0.0
         self._known = len(self.interview.history)
         self._question, self._message, self._beliefs = (ipywidgets.HTML() for _ in range(3))
-        self._form = ipywidgets.VBox()
+        # Room for any one field, or the buttons would move between the halves of a double click.
+        self._form = ipywidgets.VBox(layout={"min_height": f"{2 * MOST_RADIO_BUTTONS}em"})
         actions = {"Answer": self._tell, "Skip": self._skip, "Back": self._back}
         self._buttons = {
             label: _button(label, action)
@@ -37,7 +37,7 @@ class Oracle(ipywidgets.VBox):
         }
         self._buttons["Answer"].button_style = "primary"
         buttons = ipywidgets.HBox(list(self._buttons.values()), layout={"flex_flow": "row wrap"})
-        super().__init__([self._question, self._form, self._message, buttons, self._beliefs])
+        super().__init__([self._question, self._form, buttons, self._message, self._beliefs])
         self._show()
 
     def __repr__(self) -> str:
@@ -75,6 +75,9 @@ class Oracle(ipywidgets.VBox):
         queries, fields, asked = interview.queries, interview.fields, len(interview.trace)
         if query is not None:
             words = f"Question {asked + 1}: {queries.name(query)}"
+            if queries.layout.priced:
+                before, after = queries.layout.spent(np.append(interview.trace.queries, query))[-2:]
+                words += f" (costs {after - before:g})"
         elif interview.decided:
             words = f"My answer is {interview.prediction}. Questions asked: {asked}."
         else:
@@ -93,20 +96,21 @@ class Oracle(ipywidgets.VBox):
             self._form.children = [part for pair in zip(names, self._controls) for part in pair]
         self._buttons["Answer"].disabled = self._buttons["Skip"].disabled = query is None
         self._buttons["Back"].disabled = len(interview.history) == self._known
-        spent = f"Cost so far: {interview.cost:g}" * queries.layout.priced
-        self._beliefs.value = _bars(interview.posterior) + spent
+        spent = f"<div>Cost so far: {interview.cost:g}</div>" * queries.layout.priced
+        self._beliefs.value = _bars(interview.posterior) + spent + _trail(interview.history)
         self._message.value, self._skipped_at = "", 0.0
 
 
 class _Pixel(ipywidgets.Button):
-    """Each click gives the next grey level. One that an earlier answer gave is fixed."""
+    """Each click gives the next level down, from the top. One that was given earlier is fixed."""
 
     def __init__(self, field: Any) -> None:
         super().__init__(tooltip=field.name, disabled=field.given is not None)
         self.layout.width = self.layout.height = "3em"
         self.levels = field.answers
         self.paint(field.given)
-        following = dict(zip([None, *self.levels], [*self.levels, self.levels[0]]))
+        down = self.levels[::-1]
+        following = dict(zip([None, *down], [*down, down[0]]))
         self.on_click(lambda _: self.paint(following[self.value]))
 
     def paint(self, value: str | None) -> None:
@@ -128,12 +132,17 @@ def _patch(pixels: list[_Pixel], width: int) -> list[Any]:
 
 
 def _control(field: Any) -> Any:
-    """A field for a measurement, or else a menu. Neither starts with a value of its own."""
+    """A field for a measurement, or else a choice. Neither starts with a value of its own."""
     shared = {"disabled": field.given is not None, "layout": {"max_width": "95%"}}
     if field.measured:
-        hint = f"A value, or an answer such as: {field.answers[0]}"
-        return ipywidgets.Text(field.given or "", placeholder=hint, **shared)
-    return ipywidgets.Dropdown(options=field.answers, value=field.given, **shared)
+        # Sent whole, on leaving the field: a busy kernel would otherwise get only the first digit.
+        hint = f"A value, or a range such as: {field.answers[0]}"
+        return ipywidgets.Text(
+            field.given or "", placeholder=hint, continuous_update=False, **shared
+        )
+    few = len(field.answers) <= MOST_RADIO_BUTTONS
+    choice = ipywidgets.RadioButtons if few else ipywidgets.Dropdown
+    return choice(options=field.answers, value=field.given, **shared)
 
 
 def _button(label: str, action: Callable[[], None]) -> ipywidgets.Button:
@@ -144,16 +153,8 @@ def _button(label: str, action: Callable[[], None]) -> ipywidgets.Button:
 
 def _examples(answers: list[str], examples: list[list[Any]]) -> str:
     """The sentences or pictures that stand for each answer."""
-
-    def shown(example: Any) -> str:
-        if isinstance(example, str):
-            return f"<div><q>{as_text(example)}</q></div>"
-        Image.fromarray(example).save(file := io.BytesIO(), "png")
-        source = base64.b64encode(file.getvalue()).decode()
-        return f'<img alt="An example" style="height:5em" src="data:image/png;base64,{source}"> '
-
     parts = [
-        f"<dt>{as_text(answer)}</dt><dd>{''.join(map(shown, some))}</dd>"
+        f"<dt>{as_text(answer)}</dt><dd>{' · '.join(map(inline, some))}</dd>"
         for answer, some in zip(answers, examples)
     ]
     return f'<dl style="line-height:1.5">{"".join(parts)}</dl>'
@@ -169,4 +170,14 @@ def _bars(posterior: dict[Any, float]) -> str:
         f'<td><div style="background:{BLUE};height:1em;width:{12 * p:.2f}em"></div></td></tr>'
         for label, p in likeliest
     )
-    return f'<table style="line-height:1.5">{rows}</table>'
+    return f'<strong>Likeliest so far</strong><table style="line-height:1.5">{rows}</table>'
+
+
+def _trail(history: list[tuple[str, Any]]) -> str:
+    """The latest answers as they were taken, so that a slip can be seen and taken back."""
+    lines = [
+        f"{name}: {'skipped' if answer is None else ', '.join(map(str, np.ravel(answer)))}"
+        for name, answer in history[::-1][:ANSWERS_SHOWN]
+    ]
+    items = "".join(f"<div>{as_text(line)}</div>" for line in lines)
+    return items and f'<strong>Latest answers</strong><div style="line-height:1.5">{items}</div>'

@@ -130,22 +130,23 @@ def test_an_unknown_name_is_refused(pursuit):
 
 
 def buttons(widget):
-    return {button.description: button for button in widget.children[3].children}
+    return {button.description: button for button in widget.children[2].children}
 
 
 def test_the_widget_invents_nothing_at_a_double_click(pursuit):
     widget = oracle(pursuit)
-    _, form, message, _, beliefs = widget.children
+    _, form, _, message, beliefs = widget.children
     assert "&lt;i&gt;ill" in beliefs.value and form.children[1].value is None
     form.children[1].value = "2"
     for name in ["Answer", "Answer", "Skip", "Skip"]:
         buttons(widget)[name].click()
     assert [answer for _, answer in widget.interview.history] == ["2", None]
+    assert "rating: 2" in beliefs.value and ": skipped" in beliefs.value
     buttons(widget)["Start again"].click()
     assert widget.interview.history == [] and buttons(widget)["Back"].disabled
 
     widget = oracle(pursuit, known={"rating": 2, "smoker": 1})
-    question, form, message, *_ = widget.children
+    question, form, _, message, _ = widget.children
     form.children[1].value = "heavy"
     buttons(widget)["Answer"].click()
     assert "heavy" in message.value and "Question 3: weight" in question.value
@@ -172,6 +173,6 @@ def test_a_patch_is_answered_by_its_pixels_and_none_is_asked_twice():
     grid, fill = widget.children[1].children
     shown = [(pixel.value, pixel.disabled) for pixel in grid.children]
     assert shown == [("1", True), (None, False), ("0", True), (None, False)]
-    for button in (grid.children[1], grid.children[1], fill, buttons(widget)["Answer"]):
+    for button in (grid.children[1], fill, buttons(widget)["Answer"]):
         button.click()
     assert widget.interview.prediction == 6

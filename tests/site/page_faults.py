@@ -18,13 +18,15 @@ UNFOLD = """[...document.querySelectorAll('.toggle-hidden > .admonition-title')]
 }).map(title => title.innerText)"""
 NO_COPY_BUTTON = """[...document.querySelectorAll('article pre')]
     .filter(pre => !pre.parentNode.querySelector('.copybtn')).map(pre => pre.textContent)"""
-UNSIGNED = """[...document.querySelectorAll('article :is(table, div.math mjx-math)')]
+UNSIGNED = """[...document.querySelectorAll('article :is(table, img, div.math mjx-math)')]
     .filter(part => part.getBoundingClientRect().right > innerWidth)
     .filter(part => !part.closest('.scroll-sign + *')).map(part => part.textContent.slice(0, 60))"""
 TINY_TEXT = """[...document.querySelectorAll('svg text')].some(text => {
     const {a, b} = text.getScreenCTM();
     return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b) < 11;
 })"""
+SHRUNKEN = """[...document.querySelectorAll('article img[src*=svg]:not([width])')]
+    .filter(chart => chart.width < 0.85 * chart.naturalWidth).map(chart => chart.alt)"""
 BAD_MATHS = """[...document.querySelectorAll('article .math')]
     .filter(m => !m.querySelector('mjx-container')
         || m.querySelector('mjx-merror, [mathcolor=red]'))
@@ -85,6 +87,7 @@ def page_faults(browser, site, name):
                 faults.append(f"scrolls sideways at {size['width']} pixels")
         page.evaluate(THREE_FRAMES)
         faults += [f"clipped, with no sign of it: {text}" for text in page.evaluate(UNSIGNED)]
+        faults += [f"shrunk until unreadable: {alt}" for alt in page.evaluate(SHRUNKEN)]
         for figure in page.query_selector_all("iframe.ipbook-figure"):
             title = figure.get_attribute("title")
             figure.scroll_into_view_if_needed()

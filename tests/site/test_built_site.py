@@ -41,6 +41,15 @@ def test_chapters_are_numbered_through_the_parts(browser, site):
     assert numbers == list(range(1, sum("/guide/" not in name for name in PAGES)))
 
 
+@pytest.mark.usefixtures("site")
+@pytest.mark.parametrize("page", PAGES)
+def test_jupyterlab_gives_each_block_the_number_that_the_site_does(page):
+    built = (HTML / f"{page}.html").read_text("utf-8")
+    shown = re.findall(r'class="(?:caption-number|eqno)">\D*([\d.]+)', built)
+    stored = re.findall(r":enumerator: ([\d.]+)", (ROOT / f"{page}.ipynb").read_text("utf-8"))
+    assert stored == shown, "run `make refresh`"
+
+
 def test_search_finds_a_chapter(browser, site):
     with browser.new_page(viewport=DESKTOP) as page:
         page.goto(f"{site}search.html?q=Huffman")

@@ -19,9 +19,11 @@ CHAPTER = ROOT / "book/counting/nearly-enough.ipynb"
 PATIENCE = 120_000  # milliseconds
 ORACLE = """
 import warnings
+import numpy as np
 import pandas as pd
 import ipbook as ip
 from ipbook.models.baselines import DecisionTree
+from ipbook.models.naive_bayes import NaiveBayes
 from ipbook.show.oracle import oracle
 
 signs = pd.DataFrame({"fever": ["no", "yes"] * 8, "$a$ <b>rash": ["no"] * 8 + ["yes"] * 8})
@@ -30,7 +32,13 @@ queries = ip.Columns(panels={"signs": list(signs)})
 warnings.simplefilter("ignore", UserWarning)  # so few rows draw warnings
 tree = DecisionTree()
 display(ip.measure(signs, illness, model=tree, stop=ip.Confidence(), cv=2, name="$a$ and $b$"))
-oracle(ip.InformationPursuit(queries, tree).fit(signs, illness))
+display(oracle(ip.InformationPursuit(queries, tree).fit(signs, illness)))
+
+sizes = pd.DataFrame({"height": range(40), "width": [*range(20)] * 2}) / 7
+large = sizes.sum(axis=1) > 4
+display(oracle(ip.InformationPursuit(model=NaiveBayes(), stop=ip.Budget(2)).fit(sizes, large)))
+corners = np.eye(4, dtype=bool).reshape(4, 2, 2).repeat(5, axis=0)
+oracle(ip.InformationPursuit(ip.Patches(2), NaiveBayes()).fit(corners, np.repeat([*"abcd"], 5)))
 """
 
 
@@ -84,7 +92,10 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
         prose = page.locator(".jp-MarkdownCell .myst")
-        expect(prose.locator("aside, details").filter(has_text="Theorem").first).to_be_visible()
+        for title in (r"Theorem\s4\.1", r"Exercise\s4\.2"):
+            block = prose.locator("aside, details").filter(has_text=re.compile(title))
+            expect(block.first).to_be_visible()
+        expect(prose.filter(has_text=re.compile(r"numbering:|enumerator"))).to_have_count(0)
         expect(prose.locator(".katex, mjx-container").first).to_be_visible()
         expect(prose.locator(".katex-error, mjx-merror")).to_have_count(0)
         expect(prose.filter(has_text=":::")).to_have_count(0)
@@ -100,7 +111,12 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         widget.locator(slider).first.press("ArrowRight")
         expect(figure).not_to_have_attribute("srcdoc", source, timeout=PATIENCE)
         assert drawn.evaluate(DRAWN) != before
-        answer_the_oracle(page)
+        panel, numbers, patch = (
+            page.locator(".widget-vbox").filter(has_text="Start again").nth(n) for n in range(3)
+        )
+        answer_a_panel(panel)
+        answer_with_numbers(numbers)
+        answer_a_patch(patch)
         report = page.locator(".ipbook-report")
         expect(report).to_contain_text("$a$ and $b$")
         expect(report.locator("mjx-container, b, i")).to_have_count(0)
@@ -116,17 +132,38 @@ def test_theorems_and_maths_render_and_live_widgets_respond(browser, lab):
         )
 
 
-def answer_the_oracle(page):
-    oracle = page.locator(".widget-vbox").filter(has_text="Start again")
+def answer_a_panel(oracle):
     status = oracle.get_by_role("status")
     expect(status).to_have_text("Question 1: signs", timeout=PATIENCE)
     expect(oracle.locator(":scope > .widget-vbox > .widget-html")).to_have_text(
         ["fever", "$a$ <b>rash"]
     )
-    for menu in oracle.get_by_role("combobox").all():
-        menu.select_option("yes")
+    expect(oracle.get_by_role("radio", checked=True)).to_have_count(0)
+    for choice in oracle.get_by_role("radio", name="yes").all():
+        choice.check()
     oracle.get_by_role("button", name="Answer").click()
     expect(status).to_contain_text("My answer is <i>pox</i> $x$.", timeout=PATIENCE)
     expect(oracle.locator("tr").first).to_contain_text("<i>pox</i> $x$")
     oracle.get_by_role("button", name="Start again").click()
     expect(status).to_have_text("Question 1: signs", timeout=PATIENCE)
+
+
+def answer_with_numbers(oracle):
+    status = oracle.get_by_role("status")
+    expect(status).to_have_text("Question 1: height", timeout=PATIENCE)
+    oracle.get_by_role("textbox").press_sequentially("2.75")
+    oracle.get_by_role("button", name="Answer").dblclick(delay=100)
+    expect(oracle).to_contain_text("Give an answer", timeout=PATIENCE)
+    expect(oracle).to_contain_text("height: 2.75")
+    expect(status).to_have_text("Question 2: width")
+    oracle.get_by_role("button", name="Skip").click()
+    expect(oracle).to_contain_text("width: skipped", timeout=PATIENCE)
+    oracle.get_by_role("button", name="Back").click()
+    expect(status).to_have_text("Question 2: width", timeout=PATIENCE)
+
+
+def answer_a_patch(oracle):
+    oracle.get_by_title("pixel at row 1, column 0").click()
+    oracle.get_by_role("button", name="The rest are 0").click()
+    oracle.get_by_role("button", name="Answer").click()
+    expect(oracle.get_by_role("status")).to_contain_text("My answer is c.", timeout=PATIENCE)

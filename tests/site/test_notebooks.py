@@ -76,6 +76,6 @@ def test_a_path_into_the_repository_is_found():
 
 def test_the_api_reference_has_every_public_name_and_every_released_one():
     outputs = [output for cell in code_cells(read("book/guide/api")) for output in cell.outputs]
-    listed = re.findall(r"(?m)^#+ (\S+)", "".join(o.data["text/markdown"] for o in outputs))
+    listed = re.findall(r"(?m)^#+ `?([\w.]+)", "".join(o.data["text/markdown"] for o in outputs))
     released = Path(__file__).with_name("released_api.txt").read_text("utf-8").split()
     assert {*released, *(f"ipbook.{name}" for name in ipbook.__all__)} - set(listed) == set()
