@@ -19,6 +19,7 @@ PSEUDO_COUNTS = (0.3, 2.0, 20.0)
 GENERATIVE_WEIGHTS = (1.0, 0.1, 0.01)
 HELD_OUT = 1000
 ITERATIONS = 50
+NORM_WEIGHT = 10  # bits that a unit of the posterior's 3-norm is worth
 DRIFT = 0.1  # most noes move beliefs so little that the ranking of the queries can be kept
 
 
@@ -35,6 +36,9 @@ class WordCounts:
     θ maximises log p(label | atoms) + λ log p(atoms | label), which lies between logistic
     regression and plain counting (Bouchard and Triggs, 2004). λ, the smoothing and an inverse
     temperature for whole inputs are chosen on held-out training rows.
+
+    Information alone favours common words that seldom change the guess. So a query's merit adds
+    the expected rise in the posterior's 3-norm, which is a smooth stand-in for its largest entry.
 
     The fitted model, and so a saved pursuit, keeps which words each training text had.
     """
@@ -63,6 +67,7 @@ class State(NamedTuple):
         seen: Which atoms have been revealed.
         matches: The training rows that gave the same answers, for as long as there were enough.
         bits: Each query's information, H(answer) − H(answer | label), when last worked out.
+        merits: What each query was then worth.
         drift: The most that any two classes' log-odds can have moved since then.
     """
 
@@ -70,6 +75,7 @@ class State(NamedTuple):
     seen: Array
     matches: Array
     bits: Array
+    merits: Array
     drift: float
 
 
@@ -99,8 +105,8 @@ class FittedWordCounts:
         }
 
     def start(self, seed: int) -> State:
-        nothing = np.zeros(self.layout.n_atoms, dtype=bool)
-        root = State(np.log(self.prior), nothing, np.arange(len(self.labels)), np.empty(0), np.inf)
+        seen, rows = np.zeros(self.layout.n_atoms, dtype=bool), np.arange(len(self.labels))
+        root = State(np.log(self.prior), seen, rows, np.empty(0), np.empty(0), np.inf)
         return self._refreshed([root])[0]
 
     def update(self, states: Sequence[State], reveals: Sequence[Reveal]) -> list[State]:
@@ -110,42 +116,46 @@ class FittedWordCounts:
         logits, seen, matches = state.logits, state.seen.copy(), state.matches
         drift = state.drift
         for atom, value in zip(reveal.atoms, reveal.values, strict=True):
-            seen[atom], theta = True, self.theta[self._first[atom] + value]
+            seen[atom], theta = True, self.theta[self.layout.first_values[atom] + value]
             if len(matches) >= self._backoff / 2:
                 before, matches = matches, matches[self._column(atom)[matches] == value]
-                n, k = self._class_sizes(before), self._class_sizes(matches)
+                n, k = (np.bincount(self.labels[r], None, len(theta)) for r in (before, matches))
                 theta, drift = (k + self._backoff * theta) / (n + self._backoff), np.inf
             logits, drift = logits + np.log(theta), drift + np.log(theta.max() / theta.min())
-        return State(logits, seen, matches, state.bits, drift)
+        return State(logits, seen, matches, state.bits, state.merits, drift)
 
     def _refreshed(self, states: list[State]) -> list[State]:
-        """Work out the information anew where beliefs have drifted. A panel gets its atoms' sum."""
+        """Work out bits and merits anew where beliefs have drifted. A panel gets its atoms' sum."""
         if not (stale := [i for i, state in enumerate(states) if state.drift > DRIFT]):
             return states
         posteriors = self.posterior([states[i] for i in stale])
         answers, noise = self.theta @ posteriors.T, self._noise @ posteriors.T
+        cubes = self._cubes @ posteriors.T**3
         for j, i in enumerate(stale):
             if len(states[i].matches) >= self._backoff / 2:
                 classes, theta = self._among(states[i].matches)
                 weights = posteriors[j, classes]
                 answers[:, j] += (theta - self.theta[:, classes]) @ weights
                 noise[:, j] += (self._entropy(theta) - self._noise[:, classes]) @ weights
-        unseen = ~np.array([states[i].seen for i in stale])
-        bits = self._reveals @ ((self._entropy(answers) - noise) * unseen.T)
-        for i, own, posterior in zip(stale, bits.T, posteriors, strict=True):
-            most = entr(posterior).sum() / np.log(2)
-            states[i] = states[i]._replace(bits=own.clip(0, most), drift=0.0)
+                cubes[:, j] += (theta**2 * theta - self._cubes[:, classes]) @ weights**3
+        unseen = ~np.stack([states[i].seen for i in stale], axis=1)
+        bits = self._reveals @ ((self._entropy(answers) - noise) * unseen)
+        rises = self._owns @ np.cbrt(cubes) - np.linalg.norm(posteriors, 3, axis=1)
+        bits = bits.clip(0, entr(posteriors).sum(axis=1) / np.log(2))
+        merits = bits + NORM_WEIGHT * (self._reveals @ (rises * unseen))
+        for i, own, merit in zip(stale, bits.T, merits.T.astype(np.float32, "C"), strict=True):
+            states[i] = states[i]._replace(bits=own, merits=merit, drift=0.0)
         return states
 
     def posterior(self, states: Sequence[State]) -> Array:
         return np.asarray(softmax([state.logits for state in states], axis=1))
 
     def choose(self, states: Sequence[State], allowed: Array) -> tuple[Array, Array]:
-        scores = bits = np.array([state.bits for state in states])
+        scores = np.array([state.merits for state in states])
         if self.layout.priced:
-            scores = bits / self.layout.divisors(np.array([state.seen for state in states]))
+            scores /= self.layout.divisors(np.array([state.seen for state in states]))
         queries = best_allowed(scores, allowed)
-        return queries, bits[np.arange(len(states)), queries]
+        return queries, np.array([state.bits[query] for state, query in zip(states, queries)])
 
     def full_posterior(self, atoms: Any) -> Array:
         return np.asarray(softmax(np.log(self.prior) + self.beta * self.evidence(atoms), axis=1))
@@ -153,7 +163,7 @@ class FittedWordCounts:
     def evidence(self, atoms: Any) -> Array:
         """log p(atoms | label) under naive Bayes, inputs × classes."""
         log = np.log(self.theta)
-        zeros = log[self._first]
+        zeros = log[self.layout.first_values]
         return np.asarray(_marks(atoms, self.layout) @ (log - self._owns.T @ zeros) + zeros.sum(0))
 
     def _among(self, matches: Array) -> tuple[Array, Array]:
@@ -166,9 +176,6 @@ class FittedWordCounts:
     def _entropy(self, probabilities: Array) -> Array:
         """From values × cases to each atom's entropy in bits, atoms × cases."""
         return np.asarray(-(self._owns @ (probabilities * np.log2(probabilities))))
-
-    def _class_sizes(self, rows: Array) -> Array:
-        return np.bincount(self.labels[rows], minlength=len(self.prior))
 
     def _column(self, atom: int) -> Array:
         stored = slice(*self._by_atom.indptr[atom : atom + 2])
@@ -193,12 +200,12 @@ class FittedWordCounts:
         return _owns(self.layout)
 
     @cached_property
-    def _first(self) -> Array:
-        return np.asarray(self._owns.indptr[:-1])
-
-    @cached_property
     def _noise(self) -> Array:
         return self._entropy(self.theta)
+
+    @cached_property
+    def _cubes(self) -> Array:
+        return self.theta**3
 
     @cached_property
     def _reveals(self) -> sparse.csr_array:
@@ -216,17 +223,17 @@ def _owns(layout: Layout) -> sparse.csr_array:
 
 def _marks(atoms: Any, layout: Layout) -> sparse.csr_array:
     """Inputs × values: 1 where the input has the value. An atom's value 0 is never marked."""
-    atoms, ends = sparse.csr_array(atoms), np.append(0, layout.n_values.cumsum())
-    marks = np.sign(atoms.data, dtype=float), ends[atoms.indices] + atoms.data, atoms.indptr
-    return sparse.csr_array(marks, (atoms.shape[0], ends[-1]))
+    atoms, firsts = sparse.csr_array(atoms), layout.first_values
+    marks = np.sign(atoms.data, dtype=float), firsts[atoms.indices] + atoms.data, atoms.indptr
+    return sparse.csr_array(marks, (atoms.shape[0], layout.n_values.sum()))
 
 
 def _counts(marks: sparse.csr_array, labels: Array, owns: sparse.csr_array) -> Array:
     """How many rows of each class have each value, values × classes."""
     sizes = np.bincount(labels)
-    cells = marks.indices * len(sizes) + labels.repeat(np.diff(marks.indptr))
-    counts = np.bincount(cells, marks.data, marks.shape[1] * len(sizes)).reshape(-1, len(sizes))
-    counts = counts.astype(float, copy=False)
+    places = marks.indices * len(sizes) + labels.repeat(np.diff(marks.indptr))
+    counts = np.bincount(places, marks.data, marks.shape[1] * len(sizes))
+    counts = counts.reshape(-1, len(sizes)).astype(float, copy=False)
     counts[owns.indptr[:-1]] = sizes - owns @ counts
     return counts
 
