@@ -89,18 +89,20 @@ class Similarity:
             names, likeness = [f"“{phrase}”" for phrase in phrases], space.likeness(vectors)
         else:
             clusters = _clusters(vectors, train.labels, seed)
-            space, chosen = _analyse(vectors, train.labels, clusters)
-            distinct = list(pd.Series(map(frozenset, chosen)).drop_duplicates().index)
-            space = space._replace(anchors=space.anchors[distinct])
-            clusters, chosen = ([each[i] for i in distinct] for each in (clusters, chosen))
+            analysis = _analyse(vectors, train.labels, clusters)
+            points = analysis.project(vectors)
+            typical = (own[_typical(points[own])] for own in clusters)
+            chosen = list({frozenset(rows): rows for rows in typical}.values())
+            anchors = _unit(np.array([points[rows].sum(axis=0) for rows in chosen]))
+            space = analysis._replace(anchors=anchors)
             shown = [[_displayed(items[row]) for row in rows] for rows in chosen]
             owners = train.labels[[rows[0] for rows in chosen]]
             names = [_describe(items[rows[0]], train, rows) for rows in chosen]
-            likeness = space.likeness(vectors)
             folds = deal(train.labels, pd.factorize(train.groups)[0], FOLDS, seed)
             for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
                 rest = [rows if held[rows].all() else rows[~held[rows]] for rows in clusters]
-                likeness[held] = _analyse(vectors, train.labels, rest)[0].likeness(vectors[held])
+                points[held] = _analyse(vectors, train.labels, rest).project(vectors[held])
+            likeness = points @ anchors.T
         choices = _questions(space.anchors, owners, self.n or min(6 * len(owners), 600), seed)
         model = embed.model if isinstance(embed.model, str) else _function_name(embed.model)
         text = repr(replace(self, model=model, revision=embed.revision, device=None))
@@ -208,8 +210,11 @@ def _clusters(vectors: Array, labels: Array, seed: int) -> list[Array]:
     return clusters
 
 
-def _analyse(vectors: Array, labels: Array, clusters: list[Array]) -> tuple[Space, list[Array]]:
-    """Discriminant analysis of the clusters' rows, and the examples that stand for each cluster."""
+def _analyse(vectors: Array, labels: Array, clusters: list[Array]) -> Space:
+    """Discriminant analysis of the clusters' rows.
+
+    The axes are turned to lie nearest the means, one for each, so all folds share coordinates.
+    """
     from sklearn.covariance import ledoit_wolf
 
     rows = np.unique(np.concatenate(clusters))
@@ -220,11 +225,10 @@ def _analyse(vectors: Array, labels: Array, clusters: list[Array]) -> tuple[Spac
     means = points.groupby(labels[rows]).mean().to_numpy()
     if len(means) < FEW_CLASSES:  # two classes alone would leave one axis
         means = np.array([vectors[own].mean(axis=0) for own in clusters], dtype=float)
-    _, spreads, span = np.linalg.svd((means - means.mean(axis=0)) @ whiten, full_matrices=False)
-    space = Space(means.mean(axis=0), whiten @ span[spreads > 1e-4 * spreads[0]].T, np.empty(0))
-    points = space.project(vectors)
-    chosen = [own[_typical(points[own])] for own in clusters]
-    return space._replace(anchors=_unit(np.array([points[own].sum(0) for own in chosen]))), chosen
+    centre = means.mean(axis=0)
+    turn, spreads, span = np.linalg.svd((means - centre) @ whiten, full_matrices=False)
+    kept = spreads > 1e-4 * spreads[0]
+    return Space(centre, whiten @ span[kept].T @ turn[:, kept].T, np.empty(0))
 
 
 def _typical(points: Array) -> list[int]:
