@@ -81,6 +81,9 @@ class Flowchart:
     def _repr_svg_(self) -> str:
         return self._drawn("svg")
 
+    def _repr_html_(self) -> str:
+        return self._drawn("embedded")
+
     def predict(self, X: Any) -> Array:
         """The label that each input's answers lead to."""
         return np.asarray(self.classes[[leaf.label for leaf in self._leaves(X)]])
@@ -107,7 +110,7 @@ class Flowchart:
     def _drawn(self, kind: str) -> str:
         from ipbook.show import flowchart
 
-        draw = flowchart.svg if kind == "svg" else flowchart.page
+        draw = {"svg": flowchart.svg, "embedded": flowchart.embedded}.get(kind, flowchart.page)
         return draw(self._step([self._root], 0.0), repr(self))
 
     def _step(self, nodes: list[Node], paid: float) -> Step:

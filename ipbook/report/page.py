@@ -109,7 +109,7 @@ def comparison_html(comparison: Any, folded: bool = True) -> str:
         _warnings(comparison.warnings, folded),
         table(["Task", f"{unit} for {level}", "Best accuracy", "Guessing", "Runs"], tasks),
         _paragraph(f"All are by the {comparison.table.rule.iloc[0]} rule."),
-        table(["Task", "Less", "Difference (95% interval)"], pairs) if pairs else "",
+        table(["Task", "Minus", "Difference (95% interval)"], pairs) if pairs else "",
         _image(
             lambda figure: comparison.plot(figure.subplots()),
             f"Each task's curve against its questions, with intervals at {level}",

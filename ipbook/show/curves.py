@@ -98,18 +98,16 @@ def _write(text: Text, words: str, most: int, otherwise: str) -> None:
     most //= 1 + any(ord(letter) > 0x2E80 for letter in words)  # those are twice as wide
     words = " ".join(words.split())
     words = words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}"
-
-    def has_letters(path: str) -> bool:
-        return all(map(font_manager.get_font(path).get_char_index, map(ord, words)))
-
-    in_browser = text.figure is not None and text.figure.get_label() == "svg"
-    if not in_browser and not has_letters(font_manager.findfont(text.get_fontproperties())):
-        fonts = [
-            font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name
-        ]
-        if family := next((font.name for font in fonts if has_letters(font.fname)), None):
-            text.set_fontfamily(family)
-        else:
+    families, missing = list(text.get_fontfamily()), set(map(ord, words))
+    usual = font_manager.findfont(text.get_fontproperties())
+    missing -= set(font_manager.get_font(usual).get_charmap())
+    if missing and text.figure is not None and text.figure.get_label() != "svg":
+        for font in font_manager.fontManager.ttflist:
+            found = missing and missing & set(font_manager.get_font(font.fname).get_charmap())
+            if found and "Last Resort" not in font.name:
+                families, missing = [*families, font.name], missing - found
+        text.set_fontfamily(families)  # Matplotlib takes each letter from the first that has it
+        if missing:
             warnings.warn(f"No installed font can draw {words!r}. An .svg file can.", stacklevel=2)
             words = otherwise
     text.set(text=words, parse_math=False)

@@ -20,7 +20,7 @@ def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     """A table that scrolls sideways on a narrow screen."""
 
     def entries(row: Iterable[object], tag: str) -> str:
-        style = "text-align:left;padding:.15em .8em .15em 0"
+        style = "text-align:left;padding:.15em .8em .15em 0;max-width:16em;overflow-wrap:break-word"
         return "".join(f'<{tag} style="{style}">{as_text(entry)}</{tag}>' for entry in row)
 
     body = "".join(f"<tr>{entries(row, 'td')}</tr>" for row in rows)
