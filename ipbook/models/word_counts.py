@@ -118,7 +118,8 @@ class FittedWordCounts:
         for atom, value in zip(reveal.atoms, reveal.values, strict=True):
             seen[atom], theta = True, self.theta[self.layout.first_values[atom] + value]
             if len(matches) >= self._backoff / 2:
-                before, matches = matches, matches[self._column(atom)[matches] == value]
+                theirs = self.atoms[matches, np.full(len(matches), atom)]
+                before, matches = matches, matches[theirs == value]
                 n, k = (np.bincount(self.labels[r], None, len(theta)) for r in (before, matches))
                 theta, drift = (k + self._backoff * theta) / (n + self._backoff), np.inf
             logits, drift = logits + np.log(theta), drift + np.log(theta.max() / theta.min())
@@ -177,19 +178,9 @@ class FittedWordCounts:
         """From values × cases to each atom's entropy in bits, atoms × cases."""
         return np.asarray(-(self._owns @ (probabilities * np.log2(probabilities))))
 
-    def _column(self, atom: int) -> Array:
-        stored = slice(*self._by_atom.indptr[atom : atom + 2])
-        column = np.zeros(len(self.labels), self.atoms.dtype)
-        column[self._by_atom.indices[stored]] = self._by_atom.data[stored]
-        return column
-
     @cached_property
     def _backoff(self) -> float:
         return max(8, len(self.labels) / len(self.prior) / 20)
-
-    @cached_property
-    def _by_atom(self) -> sparse.csc_array:
-        return self.atoms.tocsc()
 
     @cached_property
     def _marks(self) -> sparse.csr_array:

@@ -159,16 +159,14 @@ def as_items(X: Any) -> list[Any]:
         return as_texts(X)
     items = [as_array(item) for item in (as_array(X) if isinstance(X, pd.DataFrame) else X)]
     if any(item.dtype.kind not in "biuf" for item in items):
-        raise ValueError("ip.Similarity takes pictures, or one text for each input. Pass a column.")
+        raise ValueError("ip.Similarity takes pictures or texts. Of a table, pass one text column.")
     return items
 
 
 def as_image(picture: Array) -> Image.Image:
     """An RGB image from pixels that run from 0 to 1, or from 0 to 255."""
     if picture.ndim < 2:
-        raise ValueError(
-            "A pretrained model takes texts or pictures. For a table use ip.Columns()."
-        )
+        raise ValueError("A pretrained model takes texts or pictures. A table needs ip.Columns().")
     pixels = as_pictures(picture[None])[0].astype(np.float32)
     if pixels.min() < 0 or pixels.max() > 255:
         raise ValueError("Pixels must run from 0 to 1 or from 0 to 255. Undo any normalisation.")

@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 import pydantic
 from pydantic import Field
+from sklearn.preprocessing import normalize
 
 from ipbook.arrays import Array
 from ipbook.data.checks import STRICT, call_text
 from ipbook.data.splits import Examples, deal
 from ipbook.queries.embedding import Embedder, as_image, as_items, find_revision
 from ipbook.queries.layout import Layout
+from ipbook.queries.words import refuse_file_names
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PICTURE_MODEL = "facebook/dinov2-small"
@@ -79,21 +81,23 @@ class Similarity:
         Answers from the analysis of all the examples would look more telling than new ones are.
         """
         items = as_items(train.X)
+        if not callable(self.model):
+            refuse_file_names(items)
         embed = self._embedder(isinstance(items[0], str))
         vectors = embed(train.X)
         shown: list[list[Any]]
         if self.phrases:
             phrases = list(dict.fromkeys(self.phrases))
-            space = Space(np.zeros(vectors.shape[1]), None, _unit(embed(phrases)))
+            space = Space(np.zeros(vectors.shape[1]), None, normalize(embed(phrases)))
             shown, owners = [[phrase] for phrase in phrases], np.arange(len(phrases))
-            names, likeness = [f"“{phrase}”" for phrase in phrases], space.likeness(vectors)
+            names, points = [f"“{phrase}”" for phrase in phrases], space.project(vectors)
         else:
             clusters = _clusters(vectors, train.labels, seed)
             analysis = _analyse(vectors, train.labels, clusters)
             points = analysis.project(vectors)
             typical = (own[_typical(points[own])] for own in clusters)
             chosen = list({frozenset(rows): rows for rows in typical}.values())
-            anchors = _unit(np.array([points[rows].sum(axis=0) for rows in chosen]))
+            anchors = normalize(np.array([points[rows].sum(axis=0) for rows in chosen]))
             space = analysis._replace(anchors=anchors)
             shown = [[_displayed(items[row]) for row in rows] for rows in chosen]
             owners = train.labels[[rows[0] for rows in chosen]]
@@ -102,12 +106,11 @@ class Similarity:
             for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
                 rest = [rows if held[rows].all() else rows[~held[rows]] for rows in clusters]
                 points[held] = _analyse(vectors, train.labels, rest).project(vectors[held])
-            likeness = points @ anchors.T
         choices = _questions(space.anchors, owners, self.n or min(6 * len(owners), 600), seed)
         model = embed.model if isinstance(embed.model, str) else _function_name(embed.model)
         text = repr(replace(self, model=model, revision=embed.revision, device=None))
         fitted = FittedSimilarity(text, model, embed, space, choices, names, shown)
-        return fitted, fitted.answers(likeness)
+        return fitted, fitted.answers(points)
 
     def _embedder(self, text: bool) -> Embedder:
         if text not in self._embedders:
@@ -132,13 +135,10 @@ class Space(NamedTuple):
     anchors: Array
 
     def project(self, vectors: Array) -> Array:
-        if self.axes is None:
-            return _unit(vectors)
-        # A constant coordinate keeps a point's distance from the centre, which few axes need.
-        return _unit(np.insert((vectors - self.centre) @ self.axes, 0, 1, axis=1))
-
-    def likeness(self, vectors: Array) -> Array:
-        return np.asarray(self.project(vectors) @ self.anchors.T)
+        if self.axes is not None:
+            # A constant coordinate keeps a point's distance from the centre, which few axes need.
+            vectors = np.insert((vectors - self.centre) @ self.axes, 0, 1, axis=1)
+        return np.asarray(normalize(vectors))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,10 +161,10 @@ class FittedSimilarity:
         return Layout.of([len(anchors) for anchors in self.choices])
 
     def encode(self, X: Any) -> Array:
-        return self.answers(self.space.likeness(self.embed(X)))
+        return self.answers(self.space.project(self.embed(X)))
 
-    def answers(self, likeness: Array) -> Array:
-        """From inputs × anchors to atoms."""
+    def answers(self, points: Array) -> Array:
+        likeness = points @ self.space.anchors.T
         best = [likeness[:, anchors].argmax(axis=1).astype(np.uint8) for anchors in self.choices]
         return np.column_stack(best)
 
@@ -235,7 +235,7 @@ def _typical(points: Array) -> list[int]:
     """A few points whose sum has nearly the direction of the mean, taken one at a time."""
     chosen: list[int] = []
     for _ in range(min(SHOWN, len(points))):
-        cosines = _unit(points + points[chosen].sum(axis=0)) @ points.mean(axis=0)
+        cosines = normalize(points + points[chosen].sum(axis=0)) @ points.mean(axis=0)
         cosines[chosen] = -np.inf
         chosen.append(int(cosines.argmax()))
     return chosen
@@ -259,10 +259,6 @@ def _questions(anchors: Array, owners: Array, n: int, seed: int) -> list[list[in
         drawn = rng.permutation(others[: reach - 1])[: ANSWERS - 1 if draw < 6 * n else 1]
         found[tuple(sorted([anchor, *drawn.tolist()]))] = None
     return [list(question) for question in found][:n]
-
-
-def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 
 def _displayed(item: str | Array) -> str | Array:

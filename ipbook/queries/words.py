@@ -62,16 +62,14 @@ class Words:
         """Learn the vocabulary, and the bins and categories of any other columns."""
         table = as_frame(X) if _is_table(X) else pd.DataFrame({"text": as_texts(X)})
         text = self._text_columns(table)
+        refuse_file_names(as_texts(table[text[0]]))
         size = max(self.size // len(text), 1)
         vocabulary = {name: _commonest(as_texts(table[name]), size) for name in text}
         others = table.drop(columns=text)
         columns = self.columns.fit(others, labels, seed) if others.shape[1] else None
         if columns is None and not any(vocabulary.values()):
-            raise ValueError(
-                "No word occurs in two of the training texts, so there is nothing to ask. Give "
-                "more texts, and check that they are not identifiers or the names of files."
-            )
-        return FittedWords(repr(self), list(table), vocabulary, columns)
+            raise ValueError("No word occurs in two of the training texts. Give more texts.")
+        return FittedWords(repr(replace(self, text=None)), list(table), vocabulary, columns)
 
     def _text_columns(self, table: pd.DataFrame) -> list[str]:
         text = self.text or [name for name in table if table.shape[1] == 1 or is_prose(table[name])]
@@ -151,13 +149,19 @@ class FittedWords:
         return pieces
 
     def summary(self) -> dict[str, Any]:
-        rest = self.columns.summary() if self.columns else {}
-        return {"words": len(self.words), **rest}
+        return {"words": len(self.words), **(self.columns.summary() if self.columns else {})}
 
     def _table(self, X: Any) -> pd.DataFrame:
         if len(self.headings) == 1 and (not _is_table(X) or as_frame(X).shape[1] == 1):
             return pd.DataFrame({self.headings[0]: as_texts(as_frame(X) if _is_table(X) else X)})
         return match_columns(X, self.headings)
+
+
+def refuse_file_names(inputs: list[Any]) -> None:
+    """A path is a poor stand-in for its file, and often gives the class away."""
+    name = re.compile(r".{0,300}\.(jpe?g|png|bmp|gif|tiff?|webp|txt)", re.IGNORECASE)
+    if all(isinstance(item, str) and name.fullmatch(item) for item in inputs):
+        raise ValueError("These are the names of files. Read their folder with ipbook.data.load.")
 
 
 def find_words(text: str) -> list[tuple[str, int, int]]:
@@ -191,17 +195,13 @@ def _word_pattern() -> re.Pattern[str]:
 def _counter(**settings: Any) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer  # slow to import
 
-    def split(text: str) -> list[str]:
-        return [word for word, _, _ in find_words(text)]
-
-    return CountVectorizer(analyzer=split, binary=True, **settings)
+    return CountVectorizer(analyzer=lambda text: {w for w, _, _ in find_words(text)}, **settings)
 
 
 def _commonest(texts: list[str], size: int) -> list[str]:
     """The words that are in most texts, in alphabetical order."""
-    counter = _counter(min_df=2, max_features=size)
     try:
-        return list(counter.fit(texts).get_feature_names_out())
+        return list(_counter(min_df=2, max_features=size).fit(texts).get_feature_names_out())
     except ValueError:  # no word occurs twice
         return []
 

@@ -60,6 +60,16 @@ def test_a_word_that_repeats_another_is_not_asked_or_counted_twice():
     assert np.abs(model.full_posterior(atoms) - truth).mean() < np.abs(naive - truth).mean() / 2
 
 
+def test_a_word_that_can_change_the_guess_beats_one_with_a_little_more_information():
+    labels, rows = np.repeat([0, 1], [8000, 2000]), np.arange(10_000)
+    percent = np.array([[40, 1], [80, 20]])  # the first class stays ahead whatever word 0 says
+    atoms = (np.column_stack([rows // 100 % 10 * 10, rows % 100]) < percent[labels]).astype("u1")
+    sample = Sample(atoms, labels, Layout.of([2, 2]), np.array([0.8, 0.2]), rows)
+    model = WordCounts().fit(sample, 0, None)
+    queries, bits = model.choose([model.start(0)] * 2, np.array([[True, True], [True, False]]))
+    assert queries[0] == 1 and bits[0] < bits[1]
+
+
 def test_questions_are_ranked_by_information_for_their_price():
     model, _ = fitted(costs=[1, 1, 1, 1, 1, 0.01])
     assert model.choose([model.start(0)], np.ones((1, 6), bool))[0] == [5]

@@ -69,6 +69,21 @@ def test_bad_inputs_are_refused():
         ip.Words().fit(pd.DataFrame({"a": [1, 2], "b": [3, 4]}))
 
 
+@pytest.mark.parametrize("queries", [None, ip.Similarity()])
+def test_the_names_of_files_are_not_taken_for_texts(queries):
+    y = ["cats", "dogs"] * 10
+    with pytest.raises(ValueError, match="names of files"):
+        ip.measure([f"photos/{label}/{i}.JPG" for i, label in enumerate(y)], y, queries=queries)
+
+
+def test_only_reports_with_other_questions_are_called_not_comparable():
+    texts, y = messages()
+    listed = ip.measure(texts, y, cv=False)
+    assert not ip.compare(listed, ip.measure(pd.DataFrame({"note": texts}), y, cv=False)).warnings
+    with pytest.warns(UserWarning, match="not comparable"):
+        ip.compare(listed, ip.measure(texts, y, queries=ip.Words(14), cv=False))
+
+
 def test_texts_are_measured_with_the_fewest_questions_possible():
     texts, y = messages()
     texts = [f"<i>{text}" for text in texts]
