@@ -11,19 +11,19 @@ runs:
   - name: banking77-similarity
     data: $IPBOOK_DATA/text/banking77.csv.gz
     target: target
-    model: naive-bayes
     n_seeds: 2
     n_traces: 6
   - name: ag-news-words
     data: $IPBOOK_DATA/text/ag-news.csv.gz
     target: target
     queries: words
+    n_seeds: 3
   - name: cifar10
     query_settings: {size: 112}
     n_train: 2000
     n_test: 1000
     n_seeds: 2
-    n_traces: 4
+    n_traces: 1
     coarse:
       animal: [bird, cat, deer, dog, frog, horse]
       vehicle: [airplane, automobile, ship, truck]
