@@ -93,7 +93,8 @@ class Network(nn.Module):
 
     owner: Tensor
     level: Tensor
-    scale_end: Tensor
+    last: Tensor
+    end: Tensor
     ordered: Tensor
     first: Tensor
     centre: Tensor
@@ -106,8 +107,12 @@ class Network(nn.Module):
         owner = np.repeat(np.arange(layout.n_atoms), layout.n_values)
         level = np.arange(len(owner)) - layout.first_values[owner]
         scale_end = layout.n_ordered[owner] * (layout.n_ordered[owner] > 2)
-        fixed = {"owner": owner, "level": level.astype(np.int16), "first": layout.first_values}
-        fixed |= {"scale_end": scale_end.astype(np.int16), "ordered": level < scale_end}
+        ordered = level < scale_end
+        # An input counts while its atom is below `end`, and is lit from `level` to `last`.
+        end, last = np.where(ordered, scale_end, 2**15), np.where(ordered, scale_end - 1, level)
+        fixed = {"owner": owner, "first": layout.first_values, "ordered": ordered}
+        for name, array in {"level": level, "last": last, "end": end}.items():
+            fixed[name] = array.astype(np.float32)[:, None]
         for name, array in fixed.items():
             self.register_buffer(name, torch.as_tensor(array), persistent=False)
         for name in ("centre", "spread", "scores"):
@@ -131,52 +136,55 @@ class Network(nn.Module):
     @torch.no_grad()
     def start_from(self, simple: FittedNaiveBayes, atoms: Array) -> None:
         """Standardise the inputs, and begin with the prior and naive Bayes's answers."""
-        scores, above = [], []
-        for column, n_values, end in zip(
-            atoms.T, simple.layout.n_values, self.scale_end[self.first]
-        ):
-            scale, rest = np.split(np.bincount(column, minlength=n_values), [int(end)])
+        scores, above, layout = [], [], simple.layout
+        for column, n_values, end in zip(atoms.T, layout.n_values, layout.n_ordered):
+            scale, rest = np.split(np.bincount(column, minlength=n_values), [end * (end > 2)])
             middles = (scale.cumsum() - scale / 2 + 0.5) / (scale.sum() + 1)
             scores += [ndtri(middles), np.zeros(len(rest))]
             above += [scale[::-1].cumsum()[::-1] / max(scale.sum(), 1), rest / len(atoms)]
         self.scores.copy_(torch.as_tensor(np.concatenate(scores)))
         self.centre.copy_(torch.as_tensor(np.concatenate(above)))
-        self.spread.copy_(torch.where(self.ordered, 2 / self.scale_end.clamp(min=1).sqrt(), 1.4))
+        self.spread.copy_(torch.where(self.ordered, 2 / self.end[:, 0].sqrt(), 1.4))
         self.baseline.copy_(torch.as_tensor(simple.chances.T).log())
         self.label.weight.mul_(0.1)
         self.label.bias.copy_(torch.as_tensor(simple.prior).log())
 
     def forward(self, values: Tensor) -> Tensor:
-        """The hidden state. A value on a scale sets the inputs of all the values up to it."""
-        seen, each = values != UNSEEN, values[:, self.owner]
-        lit = torch.where(self.ordered, each >= self.level, each == self.level)
-        counted = (each != UNSEEN) & ~(self.ordered & (each >= self.scale_end))
-        code = (lit.to(self.centre.dtype) - self.centre) * self.spread * counted
-        scores = self.scores[self.first + values.clamp(min=0)] * seen
-        state = self.read(torch.cat([code, scores, 0.5 * seen], dim=1))
+        """The hidden state. A value on a scale sets the inputs of all the values up to it.
+
+        Arrays are values × rows, and hold no integers or truth values. That halves the time.
+        """
+        shown = values.T.contiguous().to(self.centre.dtype)
+        seen, each = (shown + 1).clamp(max=1), shown.index_select(0, self.owner)
+        counted = (each + 1).minimum(self.end - each).clamp_(0, 1)
+        lit = (each - self.level).minimum(self.last - each).add_(1).clamp_(0, 1)
+        code = lit.sub_(self.centre[:, None]).mul_(self.spread[:, None]).mul_(counted)
+        scores = self.scores[self.first + values.clamp(min=0)].T * seen
+        state = self.read(torch.cat([code, scores, 0.5 * seen]).T)
         for block in self.blocks:
             state = state + block(state)
         return torch.as_tensor(state)
 
-    def chances(self, states: Tensor, labels: Tensor) -> Tensor:
-        """The probability of each value of each atom, for each state and its supposed label."""
-        steps = self.answers * self.spread * self.ordered  # summed along a scale, for smoothness
-        sums = steps.cumsum(dim=1)
-        weights = torch.where(self.ordered, sums - sums[:, self.first[self.owner]], self.answers)
+    def log_odds(self, states: Tensor, labels: Tensor) -> Tensor:
+        """Values × states: log-probabilities under these labels, up to a term for each atom."""
+        on_scale, steps = self.ordered[:, None].to(states.dtype), self.answers.T.contiguous() / 3
+        sums = (steps * (self.spread[:, None] * on_scale)).cumsum(dim=0)  # so scales are smooth
+        weights = steps.lerp(sums - sums.index_select(0, self.first[self.owner]), on_scale)
         hidden = F.silu(self.narrow(states) + self.classes(labels))
-        odds = (self.baseline[labels] + (hidden @ weights / 3).clamp(-25, 25)).exp()
-        return odds / self.by_atom(odds)[:, self.owner]
+        inputs = torch.cat([hidden, F.one_hot(labels, len(self.baseline))], dim=1)
+        return (torch.cat([weights, self.baseline.T], dim=1) @ inputs.T).clamp(-40, 25)
 
     def by_atom(self, terms: Tensor) -> Tensor:
-        """Sum over each atom's values."""
-        return terms.new_zeros(len(terms), len(self.first)).index_add(1, self.owner, terms)
+        """Sum over each atom's values: from values × rows to atoms × rows."""
+        return terms.new_zeros(len(self.first), terms.shape[1]).index_add(0, self.owner, terms)
 
     def loss(self, values: Tensor, labels: Tensor, seen: Tensor, weights: Tensor) -> Tensor:
         """The log-loss of the label, plus that of the average unseen answer."""
         states = self(torch.where(seen, values, UNSEEN))
         label = F.cross_entropy(self.label(states), labels, reduction="none")
-        logs = self.chances(states, labels).gather(1, self.first + values).log()
-        answers = -(logs * ~seen).sum(dim=1) / (~seen).sum(dim=1).clamp(min=1)
+        odds = self.log_odds(states, labels)
+        losses = self.by_atom(odds.exp()).log() - odds.gather(0, (self.first + values).T)
+        answers = (losses.T * ~seen).sum(dim=1) / (~seen).sum(dim=1).clamp(min=1)
         return (weights * (label + ANSWERS * answers)).mean()
 
 
@@ -205,13 +213,14 @@ class FittedNetwork(MaskedModel):
         likeliest = beliefs.topk(min(16 if self.precise else 6, beliefs.shape[1])).values
         kept = beliefs >= torch.maximum(RIVALS * likeliest[:, 1:2], likeliest[:, -1:])
         rows, labels = kept.nonzero(as_tuple=True)
-        shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels, None]
-        chances = network.chances(states[rows], labels)
-        blank = chances.new_zeros(len(values), chances.shape[1])
-        joint = shares.to(chances.dtype) * chances
-        mixed = blank.index_add(0, rows, joint)
-        nats = blank.index_add(0, rows, joint * chances.log()) - mixed * mixed.log()
-        return np.asarray(network.by_atom(nats).numpy() / np.log(2))
+        shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels].to(states.dtype)
+        logs = network.log_odds(states[rows], labels)
+        logs -= network.by_atom(logs.exp()).log().index_select(0, network.owner)
+        joint = logs.exp().mul_(shares)
+        mixed = joint.new_zeros(len(joint), len(values)).index_add_(1, rows, joint)
+        within = network.by_atom(joint.mul_(logs))
+        nats = network.by_atom(-mixed * mixed.log()).index_add_(1, rows, within)
+        return np.asarray(nats.T.numpy() / np.log(2))
 
     @cached_property
     def _network(self) -> Network:
