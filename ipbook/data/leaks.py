@@ -117,12 +117,29 @@ def find_copies(parts: list[Any], labels: Array) -> tuple[Array, Array]:
     Equal examples are not always copies. On three bits every row recurs by chance, as it will in
     use, and that is the task. So rows count as copies only where chance cannot explain them.
     """
-    equal, answers = _compare(parts, labels)
-    counts, alone = np.bincount(equal), np.arange(len(equal))
-    if counts.max() == 1 or len(counts) <= max(np.sqrt(2 * len(equal)), labels.max() + 1):
-        return equal, alone  # no repeats, or a few rows that are the whole task
-    if answers is None:
-        return equal, equal
+    equal, answers, rich = _compare(parts, labels)
+    if _few(equal, labels):
+        return equal, np.arange(len(equal))
+    copies, plain = -1 - equal, ~rich
+    if plain.any():
+        columns = [_small(pd.factorize(column[plain])[0]) for column in answers]
+        copies[plain] = _copied_rows(columns, pd.factorize(equal[plain])[0], labels[plain])
+    return equal, pd.factorize(copies)[0]
+
+
+def _few(equal: Array, labels: Array) -> bool:
+    """Whether nothing repeats, or a few distinct examples are the whole task."""
+    distinct = equal.max() + 1
+    return bool(
+        distinct == len(equal) or distinct <= max(np.sqrt(2 * len(equal)), labels.max() + 1)
+    )
+
+
+def _copied_rows(answers: list[Array], equal: Array, labels: Array) -> Array:
+    """Number the rows of a table from 0, alike only where chance cannot explain their repeats."""
+    if _few(equal, labels):
+        return np.arange(len(equal))
+    counts = np.bincount(equal)
     expected, neighbours = _by_chance(_without_redundancy(answers, len(counts)), equal, labels)
     # A table that was stacked on itself has counts with a common factor. So has a small design
     # that lists every possible row several times, which is honest.
@@ -133,28 +150,37 @@ def find_copies(parts: list[Any], labels: Array) -> tuple[Array, Array]:
         times = 1
     stacked = _combine(labelled, repeats.cumcount().to_numpy() // times)
     copied = _beyond_chance(counts, expected, neighbours)
-    return equal, pd.factorize(np.where(copied[equal], -1 - equal, stacked))[0]
+    return np.asarray(pd.factorize(np.where(copied[equal], -1 - equal, stacked))[0])
 
 
-def _compare(parts: list[Any], labels: Array) -> tuple[Array, list[Array] | None]:
-    """Number the distinct examples. If they are rows of a table, number each column's values."""
+def _compare(parts: list[Any], labels: Array) -> tuple[Array, list[Array], Array]:
+    """Number the distinct examples and each column's values, and mark the rich examples.
+
+    Those are pictures and texts that are not blank, which do not recur by chance.
+    """
     try:
         table = as_frame(_as_rows(parts[0]))
         tables = [table, *(match_columns(_as_rows(part), list(table)) for part in parts[1:])]
     except ValueError:
-        return pd.factorize(pd.Series(_keys(parts), dtype=object))[0], None
-    equal, answers, prose = np.zeros(len(labels), dtype=np.int64), [], False
+        keys = pd.Series(_keys(parts), dtype=object)
+        equal = pd.factorize(keys, use_na_sentinel=False)[0]
+        return equal, [equal], ~_blank(keys)
+    equal, answers, rich = np.zeros(len(labels), np.int64), [], np.zeros(len(labels), bool)
     for name in table:
         column = _typed([part[name] for part in tables])
         if is_prose(column):
-            prose = True
+            rich |= ~_blank(column)
         elif table.shape[1] > 1 and is_identifier(column[: len(table)], labels[: len(table)]):
             continue
         answers.append(_small(pd.factorize(column, use_na_sentinel=False)[0]))
         equal = _combine(equal, answers[-1])
         if equal.max() + 1 == len(equal):
             break
-    return equal, None if prose else answers
+    return equal, answers, rich
+
+
+def _blank(texts: pd.Series) -> Array:
+    return np.asarray(texts.isna()) | [isinstance(text, str) and not text.strip() for text in texts]
 
 
 def _as_rows(X: Any) -> Any:

@@ -3,10 +3,11 @@
 from itertools import islice
 from typing import Any
 
+import pandas as pd
 from scipy import sparse
 
 from ipbook.arrays import Array, as_array
-from ipbook.data.frames import as_frame, is_prose, is_texts
+from ipbook.data.frames import FEW_NUMBERS, ColumnType, as_frame, is_prose, is_texts
 from ipbook.queries.columns import Columns
 from ipbook.queries.concepts import Concepts
 from ipbook.queries.halfspaces import HalfSpaces
@@ -31,12 +32,20 @@ def default_queries(X: Any) -> QuerySet:
     if not table and is_texts(X):
         return Words()
     if table or not len(X) or as_array(next(iter(X))).ndim < 2:
-        has_prose = not sparse.issparse(X) and any(is_prose(c) for _, c in as_frame(X).items())
-        return Words() if has_prose else Columns()
+        return Words() if not sparse.issparse(X) and _has_free_text(as_frame(X)) else Columns()
     some = [as_pictures([picture]) for picture in islice(X, 0, None, len(X) // 100 + 1)]
     if any(picture.ndim == 4 and (picture != picture[..., :1]).any() for picture in some):
         return Similarity()
     return Patches(min(3, *some[0].shape[1:3]))
+
+
+def _has_free_text(table: pd.DataFrame) -> bool:
+    """In a table's only column even short texts count, such as titles, if most of them differ."""
+    first = table.iloc[:, 0]
+    lone_text = table.shape[1] == 1 and ColumnType.of(first).kind == "text"
+    if lone_text and first.nunique() > max(FEW_NUMBERS, len(first) / 2):
+        return True
+    return any(is_prose(column) for _, column in table.items())
 
 
 def screened(queries: QuerySet | None, X: Any, labels: Array) -> QuerySet:

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import ipbook as ip
-from ipbook.data.leaks import Schema
+from ipbook.data.leaks import Schema, find_copies
 from ipbook.data.splits import Examples, split
 
 N = 300
@@ -192,3 +192,12 @@ def test_identifiers_are_judged_before_the_table_is_split():
 def test_only_a_small_table_gets_folds_without_asking(shape, cv, kind):
     data = split(np.random.default_rng(0).random(shape), np.arange(shape[0]) % 2, cv=cv)
     assert (data.kind, len(list(data.folds))) == (kind, int(kind[0]) if "folds" in kind else 1)
+
+
+@pytest.mark.parametrize(
+    "form", [list, lambda t: pd.DataFrame({"t": t}), lambda t: pd.DataFrame({"t": t, "n": 1})]
+)
+def test_blank_texts_are_not_copies_of_each_other(form):
+    texts = [f"this is text number {i}" for i in range(100)] * 2 + [None, "", " "] * 20
+    copies = find_copies([form(texts)], np.arange(260) % 2)[1]
+    assert copies.tolist() == [*range(100), *range(100), *range(100, 160)]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ipbook import Columns, Patches
+from ipbook import Columns, Patches, Words
 from ipbook.queries import default_queries
 from ipbook.queries.patches import best_cuts, to_grey
 
@@ -110,3 +110,13 @@ def test_the_default_is_patches_for_pictures_and_columns_for_tables():
     assert default_queries(BINARY) == Patches(3)
     assert default_queries(BINARY[:, :2]) == Patches(2)
     assert default_queries(BINARY[:, 0]) == default_queries([["a", 1]]) == Columns()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "distinct", "kind"),
+    [("red hat {}", 60, Words), ("red hat {}", 20, Columns), ("{}.5", 60, Columns)],
+)
+def test_a_lone_column_of_short_texts_that_mostly_differ_gets_words(pattern, distinct, kind):
+    table = np.array([[pattern.format(i % distinct)] for i in range(60)])
+    default_queries(table).fit(table, np.arange(60) % 2, 0)
+    assert type(default_queries(table)) is kind
