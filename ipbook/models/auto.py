@@ -48,7 +48,8 @@ class Auto:
         models: dict[str, FittedModel[Any]] = {}
         if sample.layout.n_values.sum() * (2 + min(len(sample.prior), 10)) <= LARGEST:
             models["network"], network = MaskedNetwork().train(sample, held, simple, seed, device)
-        models |= {"exemplars": Exemplars().fit(rest, seed, device), "naive Bayes": simple}
+        exemplars = Exemplars().fit(rest, seed, device)
+        models |= {"exemplars": exemplars, "naive Bayes": simple}
         knots = np.linspace(0, np.log(max(sample.layout.n_atoms, 2)), KNOTS)
         names = list(models)
         blend = Blend(names, list(models.values()), 0, sample.prior, knots, _first_weights(names))
@@ -57,7 +58,7 @@ class Auto:
         blend = _tuned(blend, sample, rows, seed)
         again: dict[str, Callable[[], FittedModel[Any]]] = {
             "network": lambda: network,
-            "exemplars": lambda: Exemplars().fit(sample, seed, device),
+            "exemplars": lambda: replace(exemplars, sample=sample),
             "naive Bayes": lambda: fit_naive_bayes(sample, simple.synergies),
         }
         final = [again[name]() for name in blend.names]

@@ -100,9 +100,9 @@ def greedy_order(sample: Sample, length: int, seed: int) -> list[int]:
 
     def log_score(query: int) -> float:
         factors, which = agreement(query)
-        cells = (which * n_classes + labels[voters], np.arange(len(voters)))
+        entries = (which * n_classes + labels[voters], np.arange(len(voters)))
         shape = (len(factors) * n_classes, len(voters))
-        totals = sparse.csr_array((np.ones(len(voters), np.float32), cells), shape) @ weights
+        totals = sparse.csr_array((np.ones(len(voters), np.float32), entries), shape) @ weights
         votes = np.einsum("ayj,aj->yj", totals.reshape(-1, n_classes, len(judged)), factors) + 1e-30
         share = votes[labels[judged], np.arange(len(judged))] / votes.sum(axis=0)
         return float(np.log(share + 0.01).mean())

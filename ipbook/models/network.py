@@ -213,7 +213,9 @@ class FittedNetwork(MaskedModel):
         likeliest = beliefs.topk(min(16 if self.precise else 6, beliefs.shape[1])).values
         kept = beliefs >= torch.maximum(RIVALS * likeliest[:, 1:2], likeliest[:, -1:])
         rows, labels = kept.nonzero(as_tuple=True)
-        shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels].to(states.dtype)
+        shares = (beliefs / (beliefs * kept).sum(dim=1, keepdim=True))[rows, labels].to(
+            states.dtype
+        )
         logs = network.log_odds(states[rows], labels)
         logs -= network.by_atom(logs.exp()).log().index_select(0, network.owner)
         joint = logs.exp().mul_(shares)

@@ -12,7 +12,7 @@ from ipbook.pursuit.loop import Asker, tempered
 from ipbook.pursuit.rules import Confidence, first_reached
 from ipbook.pursuit.traces import Trace
 
-MOST, MOST_PICTURES = 1000, 500  # held-out examples to pursue
+MOST, MOST_SLOW = 1000, 500  # held-out examples to pursue; pictures and long traces are slow
 LEVELS = np.array([0.7, 0.8, 0.9, 0.95, 0.98, 0.99])
 TEMPERATURES = 2 ** (np.arange(1, 49) / 8)
 
@@ -30,7 +30,7 @@ def calibrate(asker: Asker, sample: Sample, held: HeldOut) -> tuple[float, Valid
 
     It stays at 1 unless some level falls short by over half a standard error.
     """
-    most = MOST_PICTURES if sample.layout.grid else MOST
+    most = MOST_SLOW if sample.layout.grid or (asker.max_queries or 0) > 100 else MOST
     rows = np.sort(np.random.default_rng(asker.seed).permutation(held.rows)[:most])
     atoms, labels = sample.atoms[rows], sample.labels[rows]
     weights = sample.weights[rows]

@@ -25,7 +25,7 @@ from ipbook.queries import default_queries
 from ipbook.queries.layout import QuerySet
 
 MAX_CLASSES = 1000
-LIMIT = 64  # questions, unless most answers are alike
+LIMIT, HIGHEST_LIMIT = 64, 500  # questions
 MOST_ASIDE = 2000  # examples for rules that learn
 
 Limit = int | Literal["auto"] | None
@@ -43,7 +43,7 @@ class InformationPursuit(ClassifierMixin, BaseEstimator):
         seed: With one seed, on one machine and device, an input always gets the same trace.
         device: `"cpu"` or `"cuda"`. The default is CUDA when there is one.
         max_queries: Where a trace is cut off. None sets no limit. `"auto"` is 64, and rises to 500
-            for tables and texts in which nearly every answer is the usual one.
+            for words, and for tables in which nearly every answer is the usual one.
         balanced: Treat the classes as equally likely, however often they occur in training.
 
     `stop` and `max_queries` may be changed after fitting, unless a rule learns, as `Risk` does.
@@ -252,10 +252,9 @@ def _set_aside(examples: Examples, seed: int) -> tuple[Examples, Examples]:
 
 
 def _usual_limit(sample: Sample) -> int:
-    """`LIMIT`, or more if so many would not bring an input eight unusual answers."""
-    if sample.layout.grid:
-        return LIMIT
+    """`LIMIT`, or more for words, and if so many would not bring an input eight unusual answers."""
+    if sample.layout.grid or sparse.issparse(sample.atoms):
+        return LIMIT if sample.layout.grid else HIGHEST_LIMIT
     some = sample.atoms[:: len(sample.labels) // 500 + 1]
-    some = some.toarray() if sparse.issparse(some) else some  # type: ignore[attr-defined]
     unusual = np.mean(some != np.median(some, axis=0))
-    return int(np.clip(8 / max(unusual, 1e-9), LIMIT, 500))
+    return int(np.clip(8 / max(unusual, 1e-9), LIMIT, HIGHEST_LIMIT))

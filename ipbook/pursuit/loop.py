@@ -15,7 +15,7 @@ from ipbook.pursuit.rules import Rule
 from ipbook.pursuit.traces import Trace
 from ipbook.queries.layout import Layout
 
-DENSE_CELLS = 50_000_000  # how much of a sparse array is spelled out at once
+DENSE_ENTRIES = 50_000_000  # how much of a sparse array is spelled out at once
 
 
 class Node(NamedTuple):
@@ -118,7 +118,7 @@ class Asker:
         """The trace of each row of `atoms`, which may be a sparse array."""
         if not sparse.issparse(atoms):
             return self._walk(atoms)
-        size = max(DENSE_CELLS // atoms.shape[1], 1)
+        size = max(DENSE_ENTRIES // atoms.shape[1], 1)
         blocks = (atoms[first : first + size] for first in range(0, atoms.shape[0], size))
         return [trace for block in blocks for trace in self._walk(block.toarray())]
 

@@ -4,13 +4,15 @@ import numpy as np
 
 from ipbook.arrays import Array
 
-MOST_BINS = 40
-EVEN_BINS = 6, 24  # the fewest and the most of equal counts, for small and for large tables
 TELLING_BINS = 16
+EVEN_BINS, ROWS_PER_BIN = (6, 96), 80  # the fewest and the most of equal counts, and their size
+SHARED_BINS, LEAST_SHARE = 800, 12  # a model's time grows with the bins of all the columns
 
 
-def find_edges(numbers: Array, labels: Array | None = None, most: int | None = None) -> Array:
-    """The edges of at most `most` bins for numbers that are not NaN.
+def find_edges(
+    numbers: Array, labels: Array | None = None, most: int | None = None, columns: int = 1
+) -> Array:
+    """The edges of at most `most` bins for numbers that are not NaN, in one of so many `columns`.
 
     Edges that follow the label come first, and find a threshold or a narrow band wherever it lies.
     Edges at equal counts fill the gaps, since a column may matter only together with another.
@@ -20,12 +22,13 @@ def find_edges(numbers: Array, labels: Array | None = None, most: int | None = N
     """
     values, ranks, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     cuts = [] if labels is None else _telling_cuts(ranks, labels, most or TELLING_BINS)
-    even = most or 2 * int(np.clip(len(numbers) ** 0.5 / 3, *EVEN_BINS) / 2)
+    wanted = min(len(numbers) / ROWS_PER_BIN, max(SHARED_BINS / columns, LEAST_SHARE))
+    even = most or 2 * int(np.clip(wanted, *EVEN_BINS) / 2)
     below = np.append(0, counts.cumsum())
     telling = below[cuts]
     for cut in _even_cuts(counts, even):
         apart = np.abs(telling - below[cut]) > len(numbers) / even / 3
-        if apart.all() and len(cuts) + 1 < (most or MOST_BINS):
+        if apart.all() and len(cuts) + 1 != most:
             cuts.append(cut)
     return np.array([between(values[cut - 1], values[cut]) for cut in sorted(cuts)])
 

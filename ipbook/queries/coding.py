@@ -24,7 +24,7 @@ class Coding:
 
     Attributes:
         column: The column's name.
-        type: How its cells are read.
+        type: How its entries are read.
         names: The answers in words. Categories end with "other", for any not seen in training.
         missing: The answer of a missing value. The answers before it are values or intervals.
         n_ordered: How many of the first answers lie on a scale.
@@ -44,9 +44,9 @@ class Coding:
 
     @classmethod
     def learn(
-        cls, column: pd.Series, type: ColumnType, labels: Array | None, bins: int | None
+        cls, column: pd.Series, type: ColumnType, labels: Array | None, bins: int | None, among: int
     ) -> "Coding":
-        """The answers for a column that has been read as `type`."""
+        """The answers for a column that has been read as `type`, `among` so many to be binned."""
         constant = cls(column.name, type, ["constant"])
         if column.nunique() + column.isna().any() == 1:
             return constant
@@ -62,9 +62,8 @@ class Coding:
             names = [*constant._in_words(shown), "missing"]
             return cls(column.name, type, names, len(values), len(values), edges)
         unit = DAY if type.kind != "number" and not (values % DAY).any() else 1
-        edges = find_edges(
-            numbers[present] / unit, None if labels is None else labels[present], bins
-        )
+        labels = None if labels is None else labels[present]
+        edges = find_edges(numbers[present] / unit, labels, bins, among)
         return constant.at(np.ceil(edges) * DAY if unit == DAY else edges)
 
     def at(self, edges: Any, given: bool = False) -> "Coding":
@@ -84,7 +83,7 @@ class Coding:
         return [] if self.edges is None else self._in_words(self.edges)
 
     def encode(self, column: pd.Series) -> Array:
-        """The number of each cell's answer."""
+        """The number of each entry's answer."""
         if len(self.names) == 1:
             return np.zeros(len(column), dtype=np.uint8)
         if self.edges is not None:
@@ -97,7 +96,7 @@ class Coding:
         return np.array([*places, self.missing], dtype=np.uint8)[codes]
 
     def numbers(self, column: pd.Series) -> Array:
-        """The cells of a column on a scale as floats, with NaN where they are missing."""
+        """The entries of a column on a scale as floats, with NaN where they are missing."""
         return as_numbers(self.type.read(column))
 
     def code(self, said: Any) -> int:

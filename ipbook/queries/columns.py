@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, FiniteFloat
 
 from ipbook.arrays import Array
 from ipbook.data.checks import STRICT, call_text
-from ipbook.data.frames import ColumnType, match_columns, same_names
+from ipbook.data.frames import FEW_NUMBERS, ColumnType, match_columns, same_names
 from ipbook.data.leaks import Schema
 from ipbook.queries.coding import MAX_VALUES, Coding
 from ipbook.queries.layout import Layout
@@ -44,7 +44,8 @@ class Columns:
 
     Args:
         bins: The most bins that a numeric column gets. By default a column with up to 16 distinct
-            values keeps them all. Others are cut where the label changes, and at equal counts.
+            values keeps them all. Others are cut where the label changes, and at equal counts: more
+            finely in a table with many rows or few such columns.
         edges: Your own edges for some columns. A value on an edge belongs to the bin above it.
         categorical: Columns to take as categories, even if they look like numbers or identifiers.
         costs: What some columns or panels cost, 0 or more. The others cost 1, or nothing beyond
@@ -83,10 +84,12 @@ class Columns:
         schema = self._schema or Schema.of(X, labels, self.categorical or ())
         table, questions = schema.read(X), self._questions(list(schema.types))
         identifiers = [name for name in schema.identifiers if name not in (self.edges or ())]
+        scales = [name for name, type in schema.types.items() if type.on_a_scale]
+        binned = max(sum(table[name].nunique() > FEW_NUMBERS for name in scales), 1)
         codings = [
             Coding(name, type, ["not asked"])
             if name in identifiers
-            else self._coding(table[name], type, labels)
+            else self._coding(table[name], type, labels, binned)
             for name, type in schema.types.items()
         ]
         asked = {coding.column: j for j, coding in enumerate(codings) if len(coding.names) > 1}
@@ -134,11 +137,13 @@ class Columns:
             raise ValueError(f"The panel {taken[0]!r} needs a name that no column has.")
         return {name: [name] for name in columns if name in costs or name not in grouped} | panels
 
-    def _coding(self, column: pd.Series, type: ColumnType, labels: Array | None) -> Coding:
+    def _coding(
+        self, column: pd.Series, type: ColumnType, labels: Array | None, among: int
+    ) -> Coding:
         if self.edges and column.name in self.edges:
             scale = type if type.on_a_scale else ColumnType("number")
             return Coding(column.name, scale, []).at(self.edges[column.name], given=True)
-        return Coding.learn(column, type, labels, self.bins)
+        return Coding.learn(column, type, labels, self.bins, among)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,7 +179,7 @@ class FittedColumns:
         return columns.index(matches[0])
 
     def code(self, atom: int, said: Any) -> int:
-        """An atom's value for what a person says: the cell, an answer's name, or None."""
+        """An atom's value for what a person says: the entry, an answer's name, or None."""
         return self.codings[atom].code(said)
 
     def name(self, query: int) -> str:

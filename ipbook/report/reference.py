@@ -22,7 +22,7 @@ from ipbook.pursuit.loop import Asker
 from ipbook.pursuit.rules import Budget
 from ipbook.queries.layout import FittedQueries, Layout
 
-MOST_ROWS, MOST_CELLS = 20_000, 3_000_000  # of training data, so that all this takes seconds
+MOST_ROWS, MOST_ENTRIES = 20_000, 3_000_000  # of training data, so that all this takes seconds
 
 
 def unreduced(queries: FittedQueries, *parts: tuple[Any, Any]) -> list[Any]:
@@ -164,10 +164,10 @@ def fixed_lists(
 
 def _gains(sample: Sample, residuals: Array, beliefs: Array, weights: Array) -> Array:
     """What one step of boosting on each atom's values would gain, beyond what chance gives."""
-    cells, sizes = sparse.coo_array(sample.atoms), sample.layout.n_values
+    entries, sizes = sparse.coo_array(sample.atoms), sample.layout.n_values
     firsts = sample.layout.first_values
-    places = (firsts[cells.col] + cells.data.astype(int), cells.row)
-    members = sparse.csr_array((np.ones(cells.nnz), places), (sizes.sum(), len(weights)))
+    places = (firsts[entries.col] + entries.data.astype(int), entries.row)
+    members = sparse.csr_array((np.ones(entries.nnz), places), (sizes.sum(), len(weights)))
 
     def sums(values: Array) -> Array:
         totals = members @ values
@@ -182,6 +182,6 @@ def _gains(sample: Sample, residuals: Array, beliefs: Array, weights: Array) -> 
 def _some(sample: Sample, rows: Array, inputs: Any, seed: int) -> Array:
     """A limited number of the rows, at random, with every class among them."""
     width = inputs.size / inputs.shape[0]  # a sparse array's size counts only what it stores
-    most = int(np.clip(MOST_CELLS / max(width, len(sample.prior) * 5), 2000, MOST_ROWS))
+    most = int(np.clip(MOST_ENTRIES / max(width, len(sample.prior) * 5), 2000, MOST_ROWS))
     rows = np.random.default_rng(seed).permutation(rows)
     return np.union1d(rows[:most], rows[np.unique(sample.labels[rows], return_index=True)[1]])

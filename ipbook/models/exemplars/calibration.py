@@ -1,8 +1,8 @@
 """Fitting the model for pictures, by the log-loss of labels that the bank has not seen.
 
-Some training examples are set aside, and a small pilot bank asks them questions. Those histories
-judge each distortion, on a pilot bank of its own. Then the real bank, with those examples hidden,
-asks them again, and the coefficients of its posterior are fitted on its own histories.
+Some training examples are set aside. They limit the warp, and a small pilot bank asks them
+questions. Those histories judge each distortion, on a pilot bank of its own. Then the real bank,
+with those examples hidden, asks them again, and its posterior is fitted on its own histories.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from ipbook.arrays import Array
 from ipbook.data.splits import hold_out
 from ipbook.models.exemplars.fitted import PARTICLES, SURE, FittedPictures, State
 from ipbook.models.exemplars.openings import plan_openings
-from ipbook.models.exemplars.pictures import Distortion
+from ipbook.models.exemplars.pictures import Distortion, natural_warp
 from ipbook.models.exemplars.posterior import Cases, Coefficients
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.progress import progress
@@ -27,7 +27,7 @@ USUAL_FULL = Coefficients(early=(0.0, 0.6, 0.0, 9.0), late=(0.0, 0.6, 0.0, 9.0))
 # step must save. A pilot, being sparse, gains more than the real bank from whatever fills gaps.
 PATHS: dict[str, list[tuple[tuple[float, ...], float]]] = {
     "shift": [((1.0, 2.5), 0.03)],
-    "warp": [((0.35, 0.0), -0.015), ((1.3,), 0.03)],
+    "warp": [((1.3,), 0.03)],
     "blur": [((1.1,), 0.03), ((0.3,), 0.0)],
     "noise": [((0.1,), 0.03)],
 }
@@ -37,7 +37,6 @@ LONGEST = 24  # of the real bank's histories
 FEWEST = 20  # with fewer examples to set aside, the defaults stand
 SPARE = 500  # further examples are left for `held_out`
 PILOT_COPIES, PILOT_ASKED = 6, 750
-LARGEST_PILOT = 4000  # examples
 MAX_SCORES = 500_000  # cases × classes that coefficients are fitted on
 
 
@@ -71,7 +70,7 @@ class Calibration:
         self.aside, rest = np.flatnonzero(aside), random.permutation(np.flatnonzero(~aside))
         self.asked = random.permutation(self.aside)[:wanted]
         self.spare = np.sort(rest[hold_out(labels[rest], groups[rest], SPARE, seed)])
-        size = int(max(np.clip(len(labels) / 12, 1500, LARGEST_PILOT), 10 * len(sample.prior)))
+        size = int(max(np.clip(len(labels) / 12, 1500, 4000), 10 * len(sample.prior)))
         one_of_each = rest[np.unique(labels[rest], return_index=True)[1]]
         self.pilot = sample.only(np.union1d(rest[:size], one_of_each))
 
@@ -79,8 +78,7 @@ class Calibration:
         """Move each setting along its paths, as far as the loss falls.
 
         Neighbouring values often tie. A choice between them would jump with the seed, so each step
-        is taken in part: the more of it, the more clearly it helps. The warp is a bandwidth, and
-        shrinks as the real bank outgrows the pilot, unless the pilot asked for less already.
+        is taken in part: the more of it, the more clearly it helps.
         """
         with progress("Calibrating", len(PATHS) + 1) as bar:
             # A bank looks worse on histories that it chose itself, so the asker does not compete.
@@ -89,7 +87,10 @@ class Calibration:
             for example, state, last in self._ask(asker, self.asked[:PILOT_ASKED], JUDGED[-1]):
                 if last or state.depth in JUDGED:
                     histories.setdefault(example, []).append(state.values >= 0)
-            best, losses, chosen = Distortion(), self._judge(Distortion(), histories), {}
+            best = Distortion(
+                warp=natural_warp(self.pilot, self.sample.atoms[self.asked], self.seed)
+            )
+            losses, chosen = self._judge(best, histories), {}
             for name, paths in PATHS.items():
                 bar.update(1)
                 chosen[name] = default = getattr(best, name)
@@ -107,8 +108,6 @@ class Calibration:
                             break
                     if getattr(best, name) != default:
                         break
-        shrinking = min(LARGEST_PILOT / len(self.sample.labels), 1) ** 0.25
-        chosen["warp"] = min(chosen["warp"], shrinking * max(chosen["warp"], Distortion.warp))
         return Distortion(**{name: round(value, 3) for name, value in chosen.items()})
 
     def with_coefficients(self, model: FittedPictures) -> FittedPictures:

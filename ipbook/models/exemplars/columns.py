@@ -25,6 +25,7 @@ from ipbook.queries.layout import Layout
 
 STEPS, RATE = 80, 0.15
 TARGETS, VOTERS = 192, 768  # at each step, the rows to be predicted and the rows that vote
+DENSITY = 0.35  # the gaps grow with this power of the rows that vote, as a bandwidth shrinks
 WHOLE = 0.4  # of the targets show every column
 FIRST_GAP, WIDEST_GAP = 2.0, 12.0  # nats
 SURE, LONGEST, DROPPED = 0.99, 24, 0.05  # a history ends at this confidence or length, or by chance
@@ -169,7 +170,8 @@ def learn_likelihoods(sample: Sample, seed: int) -> Likelihoods:
         optimiser.param_groups[0]["lr"] = RATE * min(1, 2 * (1 - step / STEPS))
         optimiser.step()
         histories.advance(weights.detach(), voters, theirs)
-    tables = [each for block in blocks for each in block(scales[0]).detach().exp().float().numpy()]
+    scale = scales[0] + DENSITY * np.log(n / len(voters))
+    tables = [each for block in blocks for each in block(scale).detach().exp().float().numpy()]
     widest = int(layout.n_values.max())
     rows = [np.pad(tables[k], ((0, 0), (0, widest - len(tables[k])))) for k in order.argsort()]
     return Likelihoods(np.concatenate(rows), *scales[1:].exp().tolist())

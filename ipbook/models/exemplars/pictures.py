@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.special import expit, logit
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
@@ -36,6 +37,7 @@ ELASTIC = 0.02  # that of the bending, as a share of the picture's side
 KNOTS = 4  # the bending is interpolated between this many random vectors each way
 GROUP = 32  # pictures share their deformations, which makes resampling quick
 UNBLURRED = 0.35  # of a pixel stays in place, along each axis
+WARPED_PIXELS, WARPED_COPIES, FURTHER = 1_600_000, 12, 0.007  # see `natural_warp`
 COMPONENTS, PICTURES_FOR_COMPONENTS = 32, 2000  # of the search for nearest neighbours
 
 
@@ -96,6 +98,25 @@ def picture_bank(sample: Sample, copies: int, distortion: Distortion, seed: int)
         planes, tables[::2] = terms // 2, in_units(1 - chances)
     starts = np.searchsorted(sample.labels[examples], np.arange(len(sample.prior) + 1)) * copies
     return Bank(layout, examples, copies, starts, packed, levels, planes, tables, terms[:, None])
+
+
+def natural_warp(sample: Sample, others: Array, seed: int) -> float:
+    """The most warp, up to the default, that leaves copies about as near as any to other pictures.
+
+    Handwriting bears more warp than photographs of goods do. Labels would say so too, but a
+    thousand of them are too few to say it twice alike, while each distance is precise.
+    """
+    grid, size = sample.layout.grid, WARPED_PIXELS // sample.layout.n_atoms
+    assert grid is not None
+    pictures = np.random.default_rng(seed).permutation(sample.atoms)[:size].reshape(-1, *grid)
+    warps, logs = np.linspace(Distortion.warp, 0, 5), []
+    for warp in warps:
+        how = Distortion(warp=warp), _patterns(grid), np.random.default_rng(seed)
+        copies = _deformed(pictures, WARPED_COPIES, *how).round().reshape(-1, others.shape[1])
+        distances = pairwise_distances_argmin_min(others[:500].astype(np.float32), copies)[1]
+        logs.append(np.log1p(distances**2).mean())
+    best = np.minimum.accumulate(logs)
+    return float(np.interp(-best[-1] - FURTHER, -best, warps))
 
 
 def _patterns(grid: tuple[int, int]) -> Tensor:
