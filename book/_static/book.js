@@ -11,7 +11,8 @@ function fit(equation) {
 
 // Phones hide their scroll bars, so say when a table or an equation goes on past the edge.
 function signpost(box) {
-  const clipped = [box, ...box.querySelectorAll("div, pre, mjx-container")].some(
+  const parts = [box, ...box.querySelectorAll("div, pre, mjx-container")];
+  const clipped = parts.filter((part) => !part.closest("details:not([open])")).some(
     (part) => part.scrollWidth > part.clientWidth + 2 && /auto|scroll/.test(getComputedStyle(part).overflowX),
   );
   if (box.previousElementSibling?.matches(".scroll-sign")) box.previousElementSibling.remove();

@@ -19,7 +19,7 @@ UNFOLD = """[...document.querySelectorAll('.toggle-hidden > .admonition-title')]
 NO_COPY_BUTTON = """[...document.querySelectorAll('article pre')]
     .filter(pre => !pre.parentNode.querySelector('.copybtn')).map(pre => pre.textContent)"""
 UNSIGNED = """[...document.querySelectorAll('article :is(table, img, div.math mjx-math)')]
-    .filter(part => part.getBoundingClientRect().right > innerWidth)
+    .filter(part => part.checkVisibility() && part.getBoundingClientRect().right > innerWidth)
     .filter(part => !part.closest('.scroll-sign + *')).map(part => part.textContent.slice(0, 60))"""
 TINY_TEXT = """[...document.querySelectorAll('svg text')].some(text => {
     const {a, b} = text.getScreenCTM();
