@@ -13,11 +13,9 @@ runs:
     target: target
     n_seeds: 2
     n_traces: 6
-  - name: ag-news-words
-    data: $IPBOOK_DATA/text/ag-news.csv.gz
-    target: target
-    queries: words
-    n_seeds: 3
+  - &news {name: ag-news-0, data: $IPBOOK_DATA/text/ag-news.csv.gz, target: target, queries: words}
+  - {<<: *news, name: ag-news-1, seed: 1}
+  - {<<: *news, name: ag-news-2, seed: 2}
   - name: cifar10
     query_settings: {size: 112}
     n_train: 2000
