@@ -19,7 +19,7 @@ PSEUDO_COUNTS = (0.3, 2.0, 20.0)
 GENERATIVE_WEIGHTS = (1.0, 0.1, 0.01)
 HELD_OUT = 1000
 ITERATIONS = 50
-NORM_WEIGHT = 10  # bits that a unit of the posterior's 3-norm is worth
+NORM_WEIGHT = 4  # bits that a unit of the posterior's 3-norm is worth
 DRIFT = 0.1  # most noes move beliefs so little that the ranking of the queries can be kept
 
 

@@ -11,11 +11,9 @@ runs:
   - name: banking77-similarity
     data: $IPBOOK_DATA/text/banking77.csv.gz
     target: target
-    n_seeds: 2
     n_traces: 6
-  - &news {name: ag-news-0, data: $IPBOOK_DATA/text/ag-news.csv.gz, target: target, queries: words}
-  - {<<: *news, name: ag-news-1, seed: 1}
-  - {<<: *news, name: ag-news-2, seed: 2}
+  - {name: ag-news-0, data: $IPBOOK_DATA/text/ag-news.csv.gz, target: target, queries: words, seed: 0}
+  - {name: ag-news-1, data: $IPBOOK_DATA/text/ag-news.csv.gz, target: target, queries: words, seed: 1}
   - name: cifar10
     query_settings: {size: 112}
     n_train: 2000
