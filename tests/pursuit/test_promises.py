@@ -88,7 +88,7 @@ def test_risk_declines_all_when_too_few_examples_can_certify_it():
 
 
 def test_sparse_atoms_give_the_traces_that_dense_ones_do(monkeypatch):
-    monkeypatch.setattr("ipbook.pursuit.loop.DENSE_CELLS", 35)
+    monkeypatch.setattr("ipbook.pursuit.loop.DENSE_ENTRIES", 35)
     X, y = witnesses(200, 0)
     pursuit = ip.InformationPursuit(model=NaiveBayes()).fit(X, y)
     asked = pursuit.pursue_atoms(sparse.csr_array(pursuit.queries_.encode(X))).queries

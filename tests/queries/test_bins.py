@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ipbook as ip
 from ipbook.queries.bins import find_edges
 
 X = np.random.default_rng(0).normal(size=3000)
@@ -28,3 +29,12 @@ def test_no_bin_is_empty_and_there_are_never_too_many(values, most):
     edges = find_edges(numbers, numbers > 0, most)
     assert len(edges) < most
     assert set(np.searchsorted(edges, numbers, side="right")) == set(range(len(edges) + 1))
+
+
+def test_a_narrow_table_with_many_rows_is_cut_more_finely():
+    numbers = np.random.default_rng(0).normal(size=(8000, 40))
+    bins = [
+        ip.Columns().fit(table).layout.n_ordered.max()
+        for table in (numbers[:, :4], numbers[:800, :4], numbers)
+    ]
+    assert bins == [96, 10, 20]

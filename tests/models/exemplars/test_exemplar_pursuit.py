@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import ipbook as ip
 from ipbook.models.exemplars.calibration import Calibration
+from ipbook.models.exemplars.pictures import natural_warp
 from ipbook.models.protocol import Reveal, Sample
 from ipbook.queries.layout import Layout
 
@@ -89,8 +91,18 @@ def test_calibration_notices_whether_pictures_move(reach):
     assert (pursuit.model_.settings.shift > 0.6) == (reach > 0)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pictures_that_are_only_shifted_bear_less_warp_than_handwriting(digits, seed):
+    random, layout = np.random.default_rng(seed), Layout.of([2] * 784, grid=(28, 28))
+    pictures = random.permutation(digits.x_train)[:500].astype(np.uint8)
+    sample = Sample(pictures[:300].reshape(300, -1), None, layout, None, None)
+    moved = [ndimage.shift(1.0 * x, random.normal(0, 0.6, 2), order=1) for x in pictures[:200]]
+    assert natural_warp(sample, np.round(moved).reshape(200, -1), seed) < 0.3
+    assert natural_warp(sample, pictures[300:].reshape(200, -1), seed) > 0.6
+
+
 def test_the_warp_follows_the_pilots_loss_without_a_jump(digits, monkeypatch):
-    """The loss falls by `slope` for each unit of warp. A tie goes to the plainer bank."""
+    """The loss falls by `slope` for each unit of warp. A tie leaves the default."""
 
     def judge(self, distortion, histories):
         noise = np.random.default_rng(int(100 * distortion.warp)).normal(0, 0.03, 100)
@@ -104,7 +116,7 @@ def test_the_warp_follows_the_pilots_loss_without_a_jump(digits, monkeypatch):
     for slope in np.arange(0, 0.15, 0.001):
         calibration.slope = slope
         warps.append(calibration.distortion().warp)
-    assert warps[0] < 0.05 and warps[50] == pytest.approx(0.8, abs=0.01) and warps[-1] > 1.29
+    assert warps[0] == pytest.approx(0.8, abs=0.01) and warps[-1] > 1.29
     assert abs(np.diff(warps)).max() < 0.15
 
 
