@@ -20,7 +20,7 @@ _HOMES = {
     "ipbook.models.vae": ["VAEFlow"],
     "ipbook.pursuit.estimator": ["InformationPursuit"],
     "ipbook.pursuit.saving": ["load_pursuit"],
-    "ipbook.pursuit.rules": ["Budget", "Confidence", "Information", "Risk"],
+    "ipbook.pursuit.rules": ["Budget", "Confidence", "ErrorCost", "Information", "Risk"],
     "ipbook.report": ["compare", "load_report"],
     "ipbook.measuring": ["measure"],
     "ipbook.finite": ["FiniteTask", "InsufficientQueries", "exact_complexity"],

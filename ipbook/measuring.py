@@ -10,7 +10,7 @@ from ipbook.data.splits import split
 from ipbook.models.protocol import Model
 from ipbook.progress import interruptible
 from ipbook.pursuit.estimator import InformationPursuit, Limit, default_model
-from ipbook.pursuit.rules import Budget, Confidence, Information, Rule
+from ipbook.pursuit.rules import Budget, Confidence, ErrorCost, Information, Rule
 from ipbook.queries import screened
 from ipbook.queries.layout import QuerySet
 from ipbook.report.folds import run_fold
@@ -54,11 +54,13 @@ def measure(
         groups: A value for each example, or the name of a column. Examples that share one stay on
             one side of every split, and are resampled together.
         stop: The stopping rules, at most one of each kind. Each gets a curve, which goes as far as
-            its threshold.
+            its threshold. With prices, the default has `ErrorCost` too.
         max_queries: Where a trace is cut off, as in `InformationPursuit`. None sets no limit.
         name: What plots and comparisons call the task.
     """
     model = default_model() if model is None else model
+    if stop is DEFAULT_RULES and (price := getattr(queries, "highest_price", 0)):
+        stop = (*DEFAULT_RULES, ErrorCost(100 * price))
     balanced = metric == "balanced_accuracy"
     pursuit = InformationPursuit(
         queries, model, stop, seed, device, max_queries=max_queries, balanced=balanced

@@ -53,7 +53,7 @@ class Asker:
         (posterior,), (query,), (bits,) = self._consult([state], [unseen])
         nothing = np.empty((0, self.layout.reveals.shape[1]), dtype=np.int32)
         trace = Trace(nothing[:, 0], nothing, posterior[None], np.array([bits]), bool(query < 0))
-        return Node(state, self.seed, unseen, trace, int(query), self._waiting(self.rules, trace))
+        return self._node(state, self.seed, unseen, trace, int(query), self.rules)
 
     def children(
         self, parents: Sequence[Node], answers: Sequence[Array], lasts: Sequence[bool]
@@ -85,8 +85,8 @@ class Asker:
                 np.concatenate([past.information, bits[i : i + 1]]),
                 query < 0,
             )
-            waiting = self._waiting(parent.waiting, trace)
-            nodes.append(Node(states[i], reveals[i].seed, masks[i], trace, query, waiting))
+            seed, waiting = reveals[i].seed, parent.waiting
+            nodes.append(self._node(states[i], seed, masks[i], trace, query, waiting))
         return nodes
 
     def skip(self, node: Node) -> Node:
@@ -96,8 +96,7 @@ class Asker:
         _, (query,), bits = self._consult([node.state], [unseen])
         information = np.append(node.trace.information[:-1], bits)
         trace = replace(node.trace, information=information, exhausted=bool(query < 0))
-        waiting = self._waiting(node.waiting, trace)
-        return node._replace(unseen=unseen, trace=trace, query=int(query), waiting=waiting)
+        return self._node(node.state, node.seed, unseen, trace, int(query), node.waiting)
 
     def _consult(self, states: list[Any], unseen: list[Array]) -> tuple[Array, Array, Array]:
         """Posteriors, next queries and their information. With nothing left to ask, -1 and 0."""
@@ -108,11 +107,17 @@ class Asker:
             queries[live], bits[live] = self.model.choose([states[i] for i in live], allowed[live])
         return tempered(self.model.posterior(states), self.temperature), queries, bits
 
-    def _waiting(self, rules: Sequence[Rule], trace: Trace) -> Sequence[Rule]:
-        """The rules that do not fire at the last step, or none if no more may be asked."""
-        if trace.exhausted or len(trace) == self.max_queries:
-            return ()
-        return [rule for rule in rules if not rule.fires(trace)]
+    def _node(
+        self, state: Any, seed: int, unseen: Array, trace: Trace, query: int, rules: Sequence[Rule]
+    ) -> Node:
+        """A node that waits for those rules that do not fire, unless no more may be asked."""
+        if self.layout.priced:
+            trace = replace(
+                trace, prices=np.diff(self.layout.spent(np.append(trace.queries, query)))
+            )
+        over = trace.exhausted or len(trace) == self.max_queries
+        waiting = [] if over else [rule for rule in rules if not rule.fires(trace)]
+        return Node(state, seed, unseen, trace, query, waiting)
 
     def pursue(self, atoms: Any) -> list[Trace]:
         """The trace of each row of `atoms`, which may be a sparse array."""

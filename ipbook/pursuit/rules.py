@@ -120,6 +120,34 @@ class ConfidenceOrQuiet(Confidence):
 
 
 @dataclass(frozen=True)
+class ErrorCost(Rule):
+    """Stop once the next question costs more than certainty is worth.
+
+    If an error costs `threshold`, certainty would save `threshold` × (1 − confidence), the expected
+    value of perfect information. So a nearly settled input gets a cheap question, but no dear one.
+    """
+
+    threshold: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold < np.inf:
+            raise ValueError(f"An error's cost must be finite, 0 or more, not {self.threshold!r}.")
+
+    @property
+    def name(self) -> str:
+        return "error cost"
+
+    def met(self, trace: Trace, thresholds: Array) -> Array:
+        prices = 1 if trace.prices is None else trace.prices
+        return np.asarray(thresholds * (1 - trace.confidence) <= prices + TIE)
+
+    def sweep(self, traces: Sequence[Trace], n_classes: int) -> Array:
+        grid = np.outer(10.0 ** np.arange(-9, 13), _STEPS[::-1]).ravel().round(12)
+        laxer = grid[(grid < self.threshold) & (grid > self.threshold / 1e4)]
+        return np.array([0, *laxer, self.threshold])
+
+
+@dataclass(frozen=True)
 class Information(Rule):
     """The paper's rule: stop once the best query offers `threshold` bits or fewer.
 

@@ -23,6 +23,8 @@ class Trace:
         information: At each step, the information in bits of the query that comes next, or would
             have. It is 0 once nothing is left to ask.
         exhausted: Whether nothing is left to ask at the last step.
+        prices: At each step, what the query that comes next costs, with any fee that falls due.
+            None stands for 1 each.
     """
 
     queries: Array
@@ -30,6 +32,7 @@ class Trace:
     posteriors: Array
     information: Array
     exhausted: bool
+    prices: Array | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -53,6 +56,7 @@ class Trace:
             self.posteriors[: length + 1],
             self.information[: length + 1],
             self.exhausted and length >= len(self),
+            None if self.prices is None else self.prices[: length + 1],
         )
 
 

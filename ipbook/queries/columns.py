@@ -74,6 +74,12 @@ class Columns:
     def __repr__(self) -> str:
         return call_text(self)
 
+    @property
+    def highest_price(self) -> float:
+        """A bound on what one question costs, or 0 if no prices are given."""
+        costs, fees = self.costs or {}, self.fees or {}
+        return max([bool(costs or fees), *costs.values()]) + sum(fee for fee, _ in fees.values())
+
     def screen(self, X: Any, labels: Array | None = None) -> "Columns":
         """These questions, with types and identifiers settled on a table before it is split."""
         return replace(self, _schema=Schema.of(X, labels, self.categorical or ()))

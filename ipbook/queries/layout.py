@@ -84,7 +84,7 @@ class Layout:
         padded[:-1] = marked.T
         return np.ascontiguousarray(padded.take(self.reveals.T, axis=0).any(axis=0).T)
 
-    @property
+    @cached_property
     def priced(self) -> bool:
         """Whether cost is anything but the number of questions."""
         return bool(self.fees) or bool((self.costs != 1).any())

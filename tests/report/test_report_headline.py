@@ -94,6 +94,7 @@ def test_with_prices_the_headline_is_the_cost_and_a_fee_is_paid_once(ladder):
     assert report.complexity(gain=1).value == 5 and "cost for 95%" in repr(report)
     assert report.complexity(accuracy=1).value == 1.75
     assert report.baselines.groupby("method").cost.max().tolist() == [10, 5]
+    assert report.rules[-1] == ip.ErrorCost(1100) and "error cost" in set(report.curve.rule)
 
 
 def test_the_measured_pursuit_is_kept_with_the_users_labels(report, ladder):

@@ -1,7 +1,6 @@
-# Two more tables for budgets.yml's study, with one seed each.
+# The slowest table of budgets.yml's study, with one seed.
 notebook: book/runs/budgets.ipynb
 records: book/records/budgets
 grid: {seed: [0]}
 runs:
-  - {name: california, data: $IPBOOK_DATA/tables/california.csv.gz, quantiles: 4}
   - {name: symptoms, data: $IPBOOK_DATA/tables/symptoms.csv.gz}

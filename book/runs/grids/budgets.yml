@@ -4,6 +4,7 @@ records: book/records/budgets
 grid: {seed: [0, 1, 2]}
 runs:
   - {name: adult, data: $IPBOOK_DATA/tables/adult.csv.gz}
+  - {name: california, data: $IPBOOK_DATA/tables/california.csv.gz, quantiles: 4}
   - {name: spam-published, data: $IPBOOK_DATA/tables/spam.csv.gz, split: fifth}
   - {name: heart, data: $IPBOOK_DATA/tables/heart.csv.gz, split: folds}
   - {name: spam, data: $IPBOOK_DATA/tables/spam.csv.gz}

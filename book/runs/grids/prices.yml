@@ -6,6 +6,7 @@ records: book/records/prices
 runs:
   - name: heart
     data: $IPBOOK_DATA/tables/heart.csv.gz
+    repeats: 5
     costs:
       {chol: 5.17, fbs: 3.1, restecg: 15.5, ca: 100.9, thalach: 1, thal: 1, exang: 1, oldpeak: 1, slope: 1}
     fees:
