@@ -12,12 +12,14 @@ from page_faults import PHONE, UNSIGNED, page_faults, serve
 from playwright.sync_api import expect
 
 FIGURES = """
+from IPython.display import SVG
 from ipbook.show import panels
 from ipbook.show.interactive import Slider, explore
 
 display(explore(lambda n: panels.text(str(n)), n=Slider("n", range(3)), alt="sound"))
 display(explore(lambda n: panels.text("still"), n=Slider("n", range(3)), alt="stuck"))
 display(explore(lambda: panels.bars("ab", [1, 2], title="Bars", highlight=0), alt="orange"))
+display(SVG('<svg xmlns="http://www.w3.org/2000/svg" width="700" height="9"/>'))
 """
 WIDE = f"""
 $$
@@ -93,6 +95,7 @@ def test_faults_that_only_a_browser_shows(book, browser):
         "script error",
         "maths not typeset",
         "maths not typeset",
+        "shrunk until unreadable",
         "control 1 changes nothing (stuck)",
         "highlights a bar without saying why (orange)",
     ]
