@@ -12,9 +12,10 @@ from ipbook.models.protocol import TIE
 from ipbook.report.curves import Bootstrap, Curves, Estimate, Level, crossing, interval, share_ahead
 from ipbook.report.storage import Outcomes
 
-# Held-out rows are few, so close calls go to the rule that can give up on an ambiguous input, and
-# against the one that ignores the answers.
+# Held-out rows are few, so close calls go to the rule that can give up on an ambiguous input, or to
+# the one that looks at prices, and against the one that ignores the answers.
 HANDICAPS = {"information": 0.9, "budget": 1.25}
+COST_HANDICAPS = {"error cost": 0.9, "budget": 1.25}
 
 NOTHING_LEARNED = (
     "Nothing was learned: shown everything, no model beats guessing on log-loss by more than "
@@ -146,13 +147,19 @@ class Judge:
         return values, float(won[0])
 
     def effort(self, rule: str, level: Level, count: str) -> Array:
-        """What a rule is chosen by: its count on held-out rows in each resample, handicapped."""
+        """What a rule is chosen by: its count on held-out rows in each resample, handicapped.
+
+        Under cross-validation every row is tested, so none may choose, and the handicap decides.
+        """
         if self.released:
             return self.test.effort(rule, level, count, False)[:1]
         if self.held_out is None:
             return np.ones(1)
-        effort = self.held_out.effort(rule, level, count, self.by_loss(level))
-        return effort * HANDICAPS.get(rule, 1)
+        by_cost = count == "cost" and self.setup["priced"]
+        handicap = (COST_HANDICAPS if by_cost else HANDICAPS).get(rule, 1.0)
+        if self.test.outcomes.folds.any():
+            return np.array([handicap])
+        return handicap * self.held_out.effort(rule, level, count, self.by_loss(level))
 
     def doubts(self) -> list[str]:
         """What is wrong with the whole measurement, at any level."""

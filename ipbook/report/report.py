@@ -165,7 +165,8 @@ class Report:
                 in log-loss.
             accuracy: The level as an absolute accuracy.
             rule: Such as `"confidence"`, `"information"` or `"budget"`. The default is the one that
-                needed least on held-out training examples.
+                needed least on held-out training examples. Cross-validation tests every example, so
+                there it is `"information"`, or `"error cost"` for a cost.
             count: `"queries"`, `"cost"` or `"paper_queries"`, as in `curve`. The default is
                 queries, but cost for a gain if the questions have prices.
         """
@@ -178,7 +179,8 @@ class Report:
     def recommend(self, count: str | None = None, **level: float) -> pd.Series:
         """The rule and threshold to use for a level, named as in `complexity`, as a row of `curve`.
 
-        Both are chosen on held-out training examples, so the row is a fair test of them.
+        Both are chosen on held-out training examples, so the row is a fair test of them. Under
+        cross-validation, other folds test the examples that chose the threshold.
         """
         finding = self._judge.find(Level.of(self._judge.usual, **level), None, count)
         return self.curve[self.curve.rule == finding.rule].iloc[finding.place]
