@@ -8,11 +8,9 @@ parameters:
   epochs: 14
   held_out: 1000
   subsample: 2
+grid: {seed: [0, 1, 2]}
 runs:
-  - {method: softmax, seed: 0}
-  - {method: softmax, seed: 1}
-  - {method: softmax, seed: 2}
-  - {method: mass, beta: 0.0, seed: 0}
-  - {method: mass, beta: 0.0, seed: 1}
-  - {method: mass, beta: 0.0, seed: 2}
-  - {method: mass, beta: 1.0e-4, seed: 0}
+  - {method: softmax}
+  - {method: vib, beta: 1.0e-4}
+  - {method: mass, beta: 0.0}
+  - {method: mass, beta: 1.0e-4}
