@@ -6,7 +6,6 @@ and a resumed run ends exactly where an unbroken one does (on one machine, with 
 kernels).
 """
 
-import gc
 import hashlib
 import json
 import math
@@ -67,8 +66,6 @@ def train(
     batch_size: int,
     schedule: Callable[[float], float] = lambda done: 1.0,
     max_grad_norm: float | None = None,
-    prepare: Callable[..., Sequence[Tensor]] = lambda *batch: batch,
-    capture: bool = False,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: int = 1,
@@ -83,10 +80,6 @@ def train(
     learning rates. `monitor(epochs_done)` runs in evaluation mode, without gradients, and adds
     to that epoch's row. A `checkpoint` file is resumed if it exists, unless the data, the
     arguments or the caller's own `settings` (whatever else shapes the loss) have changed.
-
-    With `capture`, a GPU replays the loss and its gradient as a CUDA graph, which spares Python
-    the launching of each small kernel. The loss must then never wait for the GPU or copy to it.
-    Work that does belongs in `prepare`, which turns each batch into the loss's arguments.
     """
     n = len(examples[0])
     if min(n, epochs, batch_size, checkpoint_every) < 1 or any(len(t) != n for t in examples):
@@ -116,24 +109,18 @@ def train(
         if Path(checkpoint).exists():
             history = _resume(checkpoint, identity, model, optimiser)
 
-    def gradient(*batch: Tensor) -> dict[str, Tensor]:
-        optimiser.zero_grad()
-        terms = loss(*batch)
-        terms = {"loss": terms} if isinstance(terms, Tensor) else terms
-        terms["loss"].backward()
-        if max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(model.parameters(), max_grad_norm)
-        return {name: term.detach() for name, term in terms.items()}
-
-    backward = _captured(gradient, model) if capture and device.type == "cuda" else gradient
-
     def step(rows: Tensor, done: float) -> dict[str, float]:
         for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate * schedule(done)
-        terms = backward(*prepare(*(t[rows].to(device) for t in examples)))
+        terms = loss(*(t[rows].to(device) for t in examples))
+        terms = {"loss": terms} if isinstance(terms, Tensor) else terms
         values = {name: term.item() for name, term in terms.items()}
         if not math.isfinite(values["loss"]):
             raise TrainingError(f"The loss became {values['loss']}. {_REMEDY}")
+        optimiser.zero_grad()
+        terms["loss"].backward()
+        if max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(model.parameters(), max_grad_norm)
         optimiser.step()
         return values
 
@@ -148,7 +135,7 @@ def train(
                         for name, value in step(rows, (epoch + i / batches) / epochs).items():
                             row[name] += value * len(rows) / n
                         bar.update()
-                    if not torch.cat([t.flatten() for t in model.parameters()]).isfinite().all():
+                    if not all(t.isfinite().all() for t in model.parameters()):
                         raise TrainingError(f"The weights are no longer finite. {_REMEDY}")
                     model.eval()
                     with torch.no_grad():
@@ -169,33 +156,6 @@ def train(
 
 
 _REMEDY = "Check that the inputs are finite and standardised, or lower the learning rate."
-
-
-def _captured(gradient: Callable[..., Any], model: nn.Module) -> Callable[..., Any]:
-    """Replay `gradient` from a CUDA graph for each size of batch, after one ordinary call."""
-    weights, graphs = list(model.parameters()), dict[int, Any]()
-
-    def replay(*batch: Tensor) -> Any:
-        size = len(batch[0])
-        if size not in graphs:  # libraries set themselves up, and the loss checks its arguments
-            graphs[size] = None
-            return gradient(*batch)
-        with torch.cuda.device(weights[0].device):
-            if graphs[size] is None:
-                gc.collect()  # a leftover of autograd would tie the graph to the usual stream
-                graph, inputs = torch.cuda.CUDAGraph(), [t.clone() for t in batch]
-                with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
-                    terms = gradient(*inputs)
-                graphs[size] = graph, inputs, terms, [weight.grad for weight in weights]
-            graph, inputs, terms, gradients = graphs[size]
-            for place, values in zip(inputs, batch):
-                place.copy_(values)
-            graph.replay()
-        for weight, values in zip(weights, gradients):
-            weight.grad = values
-        return terms
-
-    return replay
 
 
 def _hyperparameters(group: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,7 +49,9 @@ class ClassMixture(nn.Module):
         z = z.to(self.means.device)  # a network on a GPU may be scored by a density fitted off it
         # Each squared distance is a quadratic form in (z, 1), so one product gives them all. Its
         # terms can nearly cancel, which calls for double precision.
-        shifted = torch.cat([torch.ones_like(self.means).diag_embed(), -self.means[..., None]], 3)
+        shifted = torch.cat(
+            [torch.eye(r).to(z).expand_as(self.below_diagonal), -self.means[..., None]], 3
+        )
         whiten = torch.linalg.solve_triangular(self.factors, shifted, upper=False).double()
         points = nn.functional.pad(z.double(), (0, 1), value=1)
         pairs = (points[:, :, None] * points[:, None]).flatten(1)

@@ -124,7 +124,7 @@ def _pull_back(leaf: Tensor, z: Tensor, u: Tensor, differentiable: bool = False)
 
 def _derivative(leaf: Tensor, z: Tensor, differentiable: bool) -> Tensor:
     """Return Df, examples × outputs × inputs, by one backward pass for each output."""
-    units = z.new_ones(z.shape[1]).diag()[:, None].expand(-1, len(z), -1)
+    units = torch.eye(z.shape[1]).to(z)[:, None].expand(-1, len(z), -1)
     at_once = max(1, 512 // len(z))  # bounds the memory
     passes = torch.vmap(
         lambda u: _pull_back(leaf, z, u, differentiable),
@@ -140,15 +140,13 @@ def _factor(derivative: Tensor, jitter: float) -> Tensor:
     if not 0 <= jitter < math.inf:
         raise ValueError(f"jitter is {jitter}. Give zero or a small positive number.")
     rows = derivative.double()
-    gram = rows @ rows.mT + jitter * rows.new_ones(rows.shape[1]).diag()
-    factor, failed = torch.linalg.cholesky_ex(gram)
-    if gram.is_cuda and torch.cuda.is_current_stream_capturing():
-        return factor.masked_fill(failed[:, None, None] > 0, math.nan)  # a CUDA graph cannot raise
+    gram = rows @ rows.mT
     if not gram.isfinite().all():
         raise TrainingError(
             "The network's Jacobian is not finite. Standardise the inputs, or lower the learning "
             "rate."
         )
+    factor, failed = torch.linalg.cholesky_ex(gram + jitter * torch.eye(gram.shape[1]).to(gram))
     unit_rows = (factor / factor.norm(dim=2, keepdim=True)).detach().nan_to_num(0, 0, 0)
     if (flat := (failed > 0) | (torch.linalg.svdvals(unit_rows)[:, -1] < RANK_TOLERANCE)).any():
         raise TrainingError(

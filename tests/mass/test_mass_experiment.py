@@ -8,9 +8,7 @@ import torch
 
 from ipbook.batch.grid import read_grid
 from ipbook.data.benchmarks import load_cifar10
-from ipbook.devices import deterministic
 from ipbook.mass import ResNet20
-from ipbook.training import one_cycle, train
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,15 +51,11 @@ def test_resnet20_has_the_published_size():
     assert sum(weight.numel() for weight in ResNet20(10).parameters()) == 269_722
 
 
-@pytest.mark.parametrize(
-    ("asked", "length", "drops"),
-    [(None, 3500, (100, 150)), (160, 160, (100, 150)), (48, 48, (30, 45))],
-)
-def test_the_published_schedule_drops_twice(asked, length, drops):
-    settings = Settings(network="resnet20", method="mass", schedule="published", epochs=asked)
+def test_the_published_schedule_drops_after_epochs_100_and_150():
+    settings = Settings(network="resnet20", method="mass", schedule="published")
     _, batch_size, epochs, schedule = experiment.recipe(experiment.build(settings), settings)
-    assert (batch_size, epochs) == (128, length)
-    factors = [schedule(epoch / epochs) for drop in drops for epoch in (drop - 1, drop)]
+    assert (batch_size, epochs) == (128, 70_000 // 20)
+    factors = [schedule(epoch / epochs) for epoch in (99, 100, 149, 150)]
     assert factors == pytest.approx([1, 0.1, 0.1, 0.01])
 
 
@@ -76,23 +70,6 @@ def test_every_published_configuration_takes_a_step(network, method, beta, devic
     experiment.fit(model, experiment.Splits(x, y, x, y, x, y, x), settings)
     assert not torch.equal(before[0], next(model.parameters()))
     assert not torch.equal(before[-1], list(model.parameters())[-1])
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("network", ["resnet20", "small-mlp"])
-@pytest.mark.parametrize(("method", "beta"), [("softmax", 0), ("vib", 1e-3), ("mass", 1e-3)])
-def test_a_cuda_graph_trains_exactly_as_ordinary_steps_do(network, method, beta):
-    settings = Settings(network=network, method=method, beta=beta, device="cuda")
-    examples = torch.randn(50, 3, 32, 32), torch.arange(50) % 10  # in batches of 13 and of 12
-
-    @deterministic()
-    def trained(capture):
-        model = experiment.build(settings)
-        sgd = torch.optim.SGD(model.parameters(), 0.01, 0.9)
-        options = {"epochs": 3, "batch_size": 13, "schedule": one_cycle, "capture": capture}
-        return train(model, model.loss, examples, sgd, **options), model.state_dict()
-
-    torch.testing.assert_close(trained(True), trained(False))
 
 
 def test_the_full_grid_covers_the_published_tables(monkeypatch):

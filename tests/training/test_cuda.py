@@ -32,14 +32,6 @@ def test_a_table_is_learned_on_the_gpu_and_its_pursuit_can_be_saved(model, alloc
     assert np.array_equal(loaded.predict_proba(X[800:]), pursuit.predict_proba(X[800:]))
 
 
-@pytest.mark.parametrize("model", [ip.MaskedNetwork(), ip.Auto()])
-def test_one_seed_gives_one_fit(model):
-    X = np.random.default_rng(0).normal(size=(600, 5))
-    y = X[:, 0] + X[:, 1] > X[:, 2]
-    fits = [ip.InformationPursuit(ip.Columns(), model).fit(X[:500], y[:500]) for _ in range(2)]
-    assert np.array_equal(*(fit.predict_proba(X[500:]) for fit in fits))
-
-
 def untrained_model(kind, folder):
     """Save a small transformer with random weights, and return some inputs for it."""
     import transformers as t

@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +80,8 @@ def fit_networks(
     def stage(
         name: str,
         network: nn.Module,
-        prepare: Callable[..., Sequence[Tensor]],
         loss: Callable[..., Any],
+        examples: Sequence[Tensor],
         epochs: int,
         penalty: float,
         identity: Sequence[Any],
@@ -98,7 +97,7 @@ def fit_networks(
         return train(
             network,
             loss,
-            (atoms, labels) if network is vae else (atoms, labels, torch.arange(len(atoms))),
+            examples,
             torch.optim.Adam(
                 network.parameters(), settings.learning_rate, weight_decay=penalty, fused=True
             ),
@@ -106,21 +105,22 @@ def fit_networks(
             batch_size=settings.batch_size,
             schedule=one_cycle if settings.anneal else lambda done: 1.0,
             max_grad_norm=10.0 if network is flow else None,
-            prepare=prepare,
-            capture=True,
             seed=seed,
             checkpoint=folder and folder / f"{name}-{_digest(*data, *identity)}.safetensors",
             monitor=seconds,
             description=f"Training the {name}",
         )
 
-    def bent(images: Tensor, labels: Tensor) -> Sequence[Tensor]:
+    def vae_loss(images: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images = images.float()
-        return deform(images, grid, settings.elastic) if settings.elastic else images, labels
+        if settings.elastic:
+            images = deform(images, grid, settings.elastic)
+        return vae.loss(images, labels, settings.beta)
 
-    vae_loss = partial(vae.loss, beta=settings.beta)
     identity: list[Any] = [settings.model_dump(exclude=set(ASKING | FLOW))]
-    networks.log["vae"] = stage("vae", vae, bent, vae_loss, settings.vae_epochs, 0, identity)
+    networks.log["vae"] = stage(
+        "vae", vae, vae_loss, (atoms, labels), settings.vae_epochs, 0, identity
+    )
 
     with torch.no_grad():
         chunks = zip(atoms.split(512), labels.split(512), strict=True)
@@ -129,17 +129,15 @@ def fit_networks(
     histories = RandomHistories(sample, settings.histories, device)
 
     # Latents are looked up by row, so that a checkpoint's identity does not hang on their rounding.
-    def drawn(images: Tensor, labels: Tensor, rows: Tensor) -> Sequence[Tensor]:
+    def flow_loss(images: Tensor, labels: Tensor, rows: Tensor) -> Tensor:
         latents = means[rows] + log_sds[rows].exp() * torch.randn_like(means[rows])
-        return latents, histories(images.float()), labels
+        return -flow.log_density(latents, flow.context(histories(images.float()), labels)).mean()
 
-    def flow_loss(latents: Tensor, history: Tensor, labels: Tensor) -> Tensor:
-        return -flow.log_density(latents, flow.context(history, labels)).mean()
-
+    examples = (atoms, labels, torch.arange(len(atoms)))
     identity = [settings.model_dump(exclude=set(ASKING)), sample.layout.reveals.tobytes()]
     for i, (penalty, epochs) in enumerate([*settings.penalties, (0, settings.flow_epochs)]):
         networks.log["flow"] += stage(
-            "flow", flow, drawn, flow_loss, epochs, penalty, [*identity, i]
+            "flow", flow, flow_loss, examples, epochs, penalty, [*identity, i]
         )
     return networks.eval()
 

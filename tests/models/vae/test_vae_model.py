@@ -226,15 +226,6 @@ def test_what_it_cannot_model_is_refused_before_training(tmp_path):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("preset", ["tiny", "paper"])
-def test_cuda_graphs_train_exactly_as_ordinary_steps_do(monkeypatch, preset):
-    model = ip.VAEFlow(preset, **BRIEF, penalties=[(100, 1)], elastic=0.5)
-    captured = fit(model, device="cuda")
-    monkeypatch.setattr(training, "_captured", lambda gradient, model: gradient)
-    assert same_weights(captured, fit(model, device="cuda"))
-
-
-@pytest.mark.cuda
 @pytest.mark.parametrize("mode", MODES)
 def test_cuda_agrees_with_the_cpu(saved, mode):
     cpu, cuda = (fit(ip.VAEFlow.load(saved, inference=mode), device=d) for d in ("cpu", "cuda"))
