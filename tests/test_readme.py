@@ -13,8 +13,10 @@ README = Path(__file__).parents[1] / "README.md"
 @pytest.mark.parametrize("name", ["MNIST", "KMNIST", "Fashion-MNIST"])
 def test_the_results_are_the_records(name):
     task = load_record("benchmark/cpu").results["tasks"][name.lower()]
-    ours = [f"{task['questions'][rule][0]:.2f}" for rule in ("confidence", "information")]
-    cells = [name, f"{task['level']:.2%}", str(task["published"]), *ours]
+    cells = [name, f"{task['level']:.2%}", str(task["published"])]
+    for rule in ("confidence", "information"):
+        values = [run["questions"][rule][0] for run in task["runs"]]
+        cells.append(f"{np.mean(values):.2f} ({min(values):.2f}–{max(values):.2f})")
     assert f"| {' | '.join(cells)} |" in README.read_text(encoding="utf-8")
 
 

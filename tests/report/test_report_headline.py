@@ -72,6 +72,14 @@ def test_the_test_labels_choose_nothing():
     assert first.recommend()[:3].tolist() == second.recommend()[:3].tolist()
 
 
+def test_under_cross_validation_no_row_chooses_the_rule(no_references):
+    def rules(cv):
+        reports = [ip.measure(*witnesses(400, s), model=NaiveBayes(), cv=cv) for s in range(6)]
+        return {report.recommend().rule for report in reports}
+
+    assert rules(3) == {"information"} != rules(False)
+
+
 @pytest.mark.parametrize("n", [300, 3000])
 def test_intervals_cover_other_runs(n, no_references):
     runs = [ip.measure(*witnesses(n, seed), model=NaiveBayes(), seed=seed) for seed in range(12)]
