@@ -18,7 +18,7 @@ TEMPERATURES = 2 ** (np.arange(1, 49) / 8)
 
 
 class Validation(NamedTuple):
-    """Held-out rows of the sample, their traces, and their posteriors with everything shown."""
+    """Held-out rows of the sample, their traces, and untempered posteriors when shown whole."""
 
     rows: Array
     traces: list[Trace]
@@ -48,8 +48,7 @@ def calibrate(asker: Asker, sample: Sample, held: HeldOut) -> tuple[float, Valid
         short = [i for i, trace in enumerate(traces) if len(trace) != asker.max_queries]
         for i, trace in zip(short, replace(asker, temperature=temperature).pursue(atoms[short])):
             traces[i] = trace
-    full = tempered(held.model.full_posterior(atoms), temperature)
-    return temperature, Validation(rows, traces, full)
+    return temperature, Validation(rows, traces, held.model.full_posterior(atoms))
 
 
 def _keeps_its_word(traces: Sequence[Trace], labels: Array, weights: Array, slack: float) -> bool:

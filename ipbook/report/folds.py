@@ -76,7 +76,8 @@ def run_fold(pursuit: InformationPursuit, train: Examples, tested: Examples) -> 
     if held is not None:
         chosen = examples[0].only(np.isin(np.arange(len(sample.labels)), held.rows))
         their_traces = replace(traces, items=held.traces)
-        held_part = part(their_traces, chosen.rows, chosen, held.full, best_held)
+        own = tempered(held.full, pursuit.temperature_)
+        held_part = part(their_traces, chosen.rows, chosen, own, best_held)
     return Fold(
         part(traces, tested.rows, tested, full, best),
         held_part,
@@ -95,6 +96,7 @@ def _ceiling(
 ) -> tuple[str, Array, Array]:
     """The classifier that is best on held-out rows: its name and posteriors there and on the test.
 
+    The model is judged without its temperature, which suits traces and may be too much here.
     A model that offers no held-out rows is judged on rows that it saw, which favours it.
     """
     (X, sample), held, queries = pursuit.training_, pursuit.validation_, pursuit.queries_
@@ -124,7 +126,7 @@ def _ceiling(
     lead = losses(OWN) - losses(name)
     margin = 1 + 50 / len(lead)  # in standard errors, which few examples understate
     if lead.mean() <= margin * lead.std() / np.sqrt(len(lead)):
-        return OWN, own, full
+        return OWN, tempered(own, pursuit.temperature_), full
     everything = np.arange(len(sample.labels))
     return name, found[name], reference.posteriors(rivals[name], sample, inputs, everything, tests)
 

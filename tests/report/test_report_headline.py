@@ -34,6 +34,13 @@ def test_the_headline_wins_95_percent_of_the_gain(report):
     assert report.recommend().queries == 1.75 and report.recommend().accuracy == 1
 
 
+def test_a_temperature_does_not_hand_the_ceiling_to_a_rival(monkeypatch):
+    """Naive Bayes is the true model of the witnesses, however far its traces are softened."""
+    monkeypatch.setattr("ipbook.pursuit.calibration._keeps_its_word", lambda *_, slack: False)
+    report = ip.measure(*witnesses(2000, 0), model=NaiveBayes(), cv=False)
+    assert report.setup["temperature"] > 100 and report.setup["best_model"] == "the model"
+
+
 def test_a_weak_model_cannot_make_a_task_look_easy():
     X = pd.DataFrame(np.random.default_rng(0).random((800, 2)), columns=["x", "z"])
     coarse = ip.Columns(edges={"x": [0.3], "z": [0.5]})
