@@ -10,6 +10,7 @@ import ipbook as ip
 from ipbook.models.naive_bayes import NaiveBayes
 from ipbook.pursuit.rules import Rule
 from ipbook.report import reference
+from ipbook.report.curves import Curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -79,12 +80,13 @@ def test_the_test_labels_choose_nothing():
     assert first.recommend()[:3].tolist() == second.recommend()[:3].tolist()
 
 
-def test_under_cross_validation_no_row_chooses_the_rule(no_references):
-    def rules(cv):
-        reports = [ip.measure(*witnesses(400, s), model=NaiveBayes(), cv=cv) for s in range(6)]
-        return {report.recommend().rule for report in reports}
-
-    assert rules(3) == {"information"} != rules(False)
+@pytest.mark.parametrize(("cv", "rule"), [(False, "budget"), (3, "information")])
+def test_held_out_rows_choose_the_rule_unless_they_are_tested(cv, rule, no_references, monkeypatch):
+    """Here the budget needs least on any rows that are consulted."""
+    monkeypatch.setattr(
+        Curves, "effort", lambda _, name, *more: np.array([9.0 - 8 * (name == "budget")])
+    )
+    assert ip.measure(*witnesses(400, 0), model=NaiveBayes(), cv=cv).recommend().rule == rule
 
 
 @pytest.mark.parametrize("n", [300, 3000])
