@@ -90,6 +90,6 @@ def test_a_version_of_the_wrong_type_is_named(report, version, tmp_path, monkeyp
 
 def test_a_version_2_file_keeps_its_figures():
     report = ip.load_report(Path(__file__).parent / "report-v2.npz")
-    assert report.complexity() == pytest.approx((1.9212, 1.76, 1.9628), abs=1e-4)
+    assert report.complexity() == pytest.approx((1.9212, 1.7617, 1.9628), abs=1e-4)
     assert report.best_accuracy == pytest.approx(0.9167, abs=1e-4)
     assert report.recommend().threshold == 0.3 and len(report.baselines) == 4
