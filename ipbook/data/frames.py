@@ -244,7 +244,7 @@ def as_number(text: str, decimal: str = ".") -> float:
 
 def _bare(text: str) -> str:
     """A number without its currency or per cent sign, and with a plain minus in front."""
-    if text.isascii() and text[0].isdigit() and text[-1].isdigit():
+    if text.isascii() and text.removeprefix("-")[:1].isdigit() and text[-1].isdigit():
         return text
     return NEGATIVE.sub(r"-\1\2\3", UNIT.sub("", unicodedata.normalize("NFKC", text)))
 

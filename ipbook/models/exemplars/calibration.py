@@ -87,9 +87,9 @@ class Calibration:
             for example, state, last in self._ask(asker, self.asked[:PILOT_ASKED], JUDGED[-1]):
                 if last or state.depth in JUDGED:
                     histories.setdefault(example, []).append(state.values >= 0)
-            best = Distortion(
-                warp=natural_warp(self.pilot, self.sample.atoms[self.asked], self.seed)
-            )
+            # Outlines that bear less bending bear less blur, which a sparse pilot would not show.
+            warp = natural_warp(self.pilot, self.sample.atoms[self.asked], self.seed)
+            best = Distortion(warp=warp, blur=Distortion.blur - (Distortion.warp - warp) / 2)
             losses, chosen = self._judge(best, histories), {}
             for name, paths in PATHS.items():
                 bar.update(1)

@@ -101,6 +101,16 @@ def test_pictures_that_are_only_shifted_bear_less_warp_than_handwriting(digits, 
     assert natural_warp(sample, pictures[300:].reshape(200, -1), seed) > 0.6
 
 
+def test_where_the_labels_tie_pictures_that_bear_less_warp_get_less_blur(digits, monkeypatch):
+    monkeypatch.setattr(Calibration, "_judge", lambda *given: np.ones(100))
+    random, y = np.random.default_rng(0), np.arange(600) % 60
+    shapes = random.permutation(digits.x_train)[:60].astype(float)
+    X = np.round([ndimage.shift(shapes[k], random.normal(0, 0.4, 2), order=1) for k in y])
+    pursuit = ip.InformationPursuit(ip.Patches(3), ip.Exemplars(2))
+    assert pursuit.fit(X, y).model_.settings.blur < 0.4
+    assert pursuit.fit(digits.x_train[::6], digits.y_train[::6]).model_.settings.blur > 0.5
+
+
 def test_the_warp_follows_the_pilots_loss_without_a_jump(digits, monkeypatch):
     """The loss falls by `slope` for each unit of warp. A tie leaves the default."""
 
