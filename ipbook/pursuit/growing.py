@@ -21,7 +21,7 @@ BINS = 48  # columns are compared on this many bins, and the winner is then cut 
 CLEAR_GAIN = 4.0  # nats, without which a box gets no further branch
 LEAF_PRICE = 1.5  # errors that a leaf must save
 WORTH = 0.1  # share of the errors of asking nothing, that buying every priced query must save
-BLENDS = 10_000
+BLENDS, MOST_BLEND_WEIGHT = 10_000, 1000
 
 
 @dataclass(eq=False)
@@ -75,7 +75,8 @@ def with_blends(
 ) -> tuple[Array, Array, Array]:
     """Add rows that mix the columns of two rows of one class, and let a forest label them.
 
-    A tree's deep splits rest on few rows, and these steady them. They weigh as much as the real.
+    A tree's deep splits rest on few rows, and these steady them. They weigh as much as the real
+    rows, up to a limit: beside many of those, the forest's mistakes would cost more than they save.
     """
     from sklearn.ensemble import RandomForestClassifier  # slow to import
 
@@ -90,7 +91,8 @@ def with_blends(
         40, max_features=max(0.15, width**-0.5), max_samples=min(n, 5000), random_state=seed
     )
     guesses = forest.fit(ranks[:n], labels, weights).predict(ranks[n:])
-    return values, np.append(labels, guesses), np.append(weights, np.full(BLENDS, n / BLENDS))
+    each = min(n, MOST_BLEND_WEIGHT) / BLENDS
+    return values, np.append(labels, guesses), np.append(weights, np.full(BLENDS, each))
 
 
 class Grower:
