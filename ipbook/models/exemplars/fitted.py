@@ -31,7 +31,8 @@ CANDIDATES, FEW_CANDIDATES = 100, 40  # queries that pass the screen
 SURE, LONG = 0.99, 16  # a history this sure, or this long, gets less effort
 FEW_PARTICLES = 600  # which is this many; or a subsample's, if queries reveal several atoms
 LARGE = 200_000  # a bank of this many pictures saves time by dropping a class from a history
-HOPELESS = 2e-4  # once the class's probability is below this share of its prior
+HOPELESS = 1e-3  # once the class's probability is below this share of its prior
+MORE_PARTICLES = (32_000, 16_000, 10_000, 6000, 4000, 2000, 1000)  # cost little beside such a bank
 SHORTLIST = 64  # the training pictures whose copies a whole picture is compared with
 FULL_NEIGHBOURS = 12  # and the effective number of them that keep weight
 FULL_PARTICLES = 400  # that measure its misfit
@@ -139,7 +140,7 @@ class FittedExemplars(ABC):
         """The next state, but for its features and posterior, and the sums behind those."""
         bank, values, live = self.bank, state.values.copy(), state.live
         values[reveal.atoms] = reveal.values
-        if self.sample.layout.grid and len(bank) >= LARGE:
+        if self._large:
             live = live & (state.posterior >= HOPELESS * self.sample.prior)
         nll = state.nll if reveal.last else np.empty_like(state.nll)
         least = bank.add(state.nll, state.least, reveal.atoms, reveal.values, live, nll)
@@ -154,12 +155,17 @@ class FittedExemplars(ABC):
 
     def _effort(self, depth: int, confidence: float) -> tuple[int, int]:
         """A history's numbers of particles and of candidates, given the confidence before it."""
-        size, candidates = PARTICLES[min(depth, len(PARTICLES) - 1)], CANDIDATES
+        sizes = MORE_PARTICLES if self._large else PARTICLES
+        size, candidates = sizes[min(depth, len(sizes) - 1)], CANDIDATES
         if self.chooser.single:
             size, candidates = PARTICLES[-1] if depth > 1 else size, FEW_CANDIDATES
         if confidence > SURE or depth >= LONG:
             size, candidates = FEW_PARTICLES if self.chooser.single else SUBSAMPLE, FEW_CANDIDATES
         return max(size, 2 * len(self._sizes)), candidates  # or no class might get a particle
+
+    @property
+    def _large(self) -> bool:
+        return bool(self.sample.layout.grid) and len(self.bank) >= LARGE
 
     @cached_property
     def _sizes(self) -> Array:
